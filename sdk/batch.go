@@ -1,0 +1,124 @@
+package sdk
+
+import (
+	"io"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Dataset names a table, topic or set of files. One source may emit many.
+type Dataset struct {
+	// Namespace is the database schema, where the outside system has one.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (d Dataset) String() string {
+	if d.Namespace == "" {
+		return d.Name
+	}
+	return d.Namespace + "." + d.Name
+}
+
+var targetName = strings.NewReplacer(" ", "", "-", "_")
+
+// Expand fills {dataset} and {schema} in a target's name. Split a dotted name
+// into its parts first, since a dataset's own name may hold dots.
+func (d Dataset) Expand(template string) string {
+	return strings.NewReplacer(
+		"{dataset}", targetName.Replace(strings.ToLower(d.Name)),
+		"{schema}", targetName.Replace(strings.ToLower(d.Namespace)),
+	).Replace(template)
+}
+
+// RowKind says what a row does to its dataset.
+type RowKind uint8
+
+// The row kinds. An UpdateBefore and its UpdateAfter never span batches.
+const (
+	Insert RowKind = iota + 1
+	UpdateBefore
+	UpdateAfter
+	Delete
+	// Snapshot is an insert that comes from a snapshot, not from a log.
+	Snapshot
+)
+
+func (k RowKind) String() string {
+	switch k {
+	case Insert, Snapshot:
+		return "+I"
+	case UpdateBefore:
+		return "-U"
+	case UpdateAfter:
+		return "+U"
+	case Delete:
+		return "-D"
+	}
+	return "unknown"
+}
+
+// Event is something that happens to a whole dataset.
+type Event uint8
+
+// The dataset events.
+const (
+	NoEvent Event = iota
+	Truncate
+	ReloadBegin
+	// ReloadEnd deletes the keys not seen since ReloadBegin.
+	ReloadEnd
+)
+
+func (e Event) String() string {
+	switch e {
+	case NoEvent:
+		return "no event"
+	case Truncate:
+		return "truncate"
+	case ReloadBegin:
+		return "reload begin"
+	case ReloadEnd:
+		return "reload end"
+	}
+	return "unknown"
+}
+
+// Batch is a few megabytes of one dataset's rows.
+type Batch struct {
+	Dataset Dataset
+	// Event happens before the rows.
+	Event Event
+	// Record holds the rows. It is nil if there are none.
+	Record arrow.RecordBatch
+	// Kinds has one entry a row. Empty means that all are inserts.
+	Kinds []RowKind
+	// Absent marks, by column, the cells for which the source has no value: an
+	// Arrow bitmap with one bit a row. Absent is not NULL; a keyed sink keeps
+	// the value that it has.
+	Absent map[string][]byte
+}
+
+// Reject is a record that cannot reach the target. The hub keeps it whole.
+type Reject struct {
+	// Reason is one of the Reason constants, or the plugin's own short word.
+	Reason string
+	Error  string
+	// Source says where the record came from, such as "orders-0@1523".
+	Source  string
+	Payload []byte
+	// Rest, in a source's reject, continues a payload too large for memory.
+	// Emit reads it to its end.
+	Rest io.Reader
+}
+
+// The reasons for which built-in code rejects a record.
+const (
+	ReasonJSONParse      = "json_parse"
+	ReasonEmptyPayload   = "empty_payload"
+	ReasonSchemaMismatch = "schema_mismatch"
+	ReasonTooLarge       = "too_large"
+	ReasonExpression     = "expression"
+	ReasonSinkRefused    = "sink_refused"
+)

@@ -1,0 +1,131 @@
+package sdk
+
+import (
+	"context"
+	"io"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Connector describes a plugin. It has a source, a sink or both.
+type Connector struct {
+	// Name is the `type` that users write in a flow.
+	Name    string
+	Version string
+	Summary string
+	// StateVersion is the newest version of positions, state and tokens that the
+	// plugin writes. It must read every earlier one.
+	StateVersion int
+	Source       *Role
+	Sink         *Role
+}
+
+// Role is a connector's source or sink. Make one with [SourceOf] or [SinkOf].
+type Role struct {
+	config any // a pointer to a zero config, for its schema
+	zero   any // a zero source or sink, for its optional interfaces
+	build  func(env *Env, settings []byte) (any, error)
+}
+
+// SourceOf makes a role from a source's constructor.
+//
+// The constructor validates its config, reports a wrong setting with
+// [FieldErrorf], and does no I/O, since it also runs to validate a flow. C is a
+// struct with these tags, from which the config's schema derives:
+//
+//	json:"name,omitempty"               the setting's name; required without omitempty
+//	jsonschema:"default=a,enum=a,enum=b,minimum=1"
+//	jsonschema_description:"One sentence."
+//	jsonschema_extras:"x-secret=true"   never logged or shown
+//	jsonschema_extras:"x-alias=other"   another name, such as a connection's property
+//	jsonschema_extras:"x-rest=true"     on a map of strings: it takes unknown dotted keys
+//
+// Defaults are filled in before the constructor runs.
+func SourceOf[C any, S Source](build func(*Env, C) (S, error)) *Role { return roleOf(build) }
+
+// SinkOf makes a role from a sink's constructor, under the rules of [SourceOf].
+func SinkOf[C any, S Sink](build func(*Env, C) (S, error)) *Role { return roleOf(build) }
+
+func roleOf[C, S any](build func(*Env, C) (S, error)) *Role {
+	var zero S
+	return &Role{config: new(C), zero: zero, build: func(env *Env, settings []byte) (any, error) {
+		config, err := DecodeConfig[C](settings)
+		if err != nil {
+			return nil, err
+		}
+		return build(env, config)
+	}}
+}
+
+// Env is what the hub gives a source or sink beside its config.
+type Env struct {
+	Task Task
+	// Bounded asks a source to read only what it holds now.
+	Bounded bool
+	// Fresh asks a source to ignore positions that the outside system remembers,
+	// such as a consumer group's offsets.
+	Fresh bool
+	// Scratch is a private folder. It outlives the process, but may be found empty.
+	Scratch string
+	// MemoryBytes is the budget for all of the plugin's buffers together.
+	MemoryBytes int64
+	// Log lands in the run's log.
+	Log hclog.Logger
+	// Console reaches the user. A sink may write whole lines to it during Write,
+	// Flush and Stage.
+	Console io.Writer
+	// Refuse rejects a row that a sink was given, during Write, Flush or Stage.
+	Refuse func(Reject) error
+	// DatasetSettings holds the configs of datasets that have their own. See [ConfigFor].
+	DatasetSettings map[string][]byte
+}
+
+// Task names one task of one attempt at a flow.
+type Task struct {
+	Flow string
+	// Incarnation is new whenever the flow is made again or started fresh. It and
+	// Node hold only letters, digits and "-".
+	Incarnation string
+	// Node is the source's or sink's id within the flow.
+	Node string
+	// Generation rises when the hub is restored from a backup.
+	Generation uint64
+	// Epoch rises with every attempt.
+	Epoch uint64
+	// Index counts from 0 to Count-1.
+	Index, Count int
+}
+
+// MarkerKey is the name under which a sink stores its [Marker] in a target.
+func (t Task) MarkerKey() string { return "runnel.marker." + t.Incarnation + "." + t.Node }
+
+// Planner is a source or sink that says what its config would do, without I/O.
+type Planner interface {
+	Plan() Plan
+}
+
+// Plan is what the hub needs to know of a node before it runs.
+type Plan struct {
+	// Resources names what is read or written, such as "kafka://orders".
+	Resources []string
+	// RowKinds lists the kinds that a source emits or a sink accepts, beside Insert.
+	RowKinds []RowKind
+	// Events lists the events that a source emits or a sink honours.
+	Events []Event
+	// Keys are the columns by which a sink tells rows apart. Empty if it appends.
+	Keys []string
+	// SinkKind may be left out by a sink that is of only one kind.
+	SinkKind SinkKind
+}
+
+// Checker is a source or sink that can test its config against the outside
+// system. The hub calls it at the start of every attempt, before anything else.
+type Checker interface {
+	// Check changes nothing, and names what is wrong and how to fix it.
+	Check(ctx context.Context) error
+}
+
+// Discoverer is a source that can list the datasets that its config selects.
+type Discoverer interface {
+	Discover(ctx context.Context) ([]Dataset, error)
+}

@@ -1,0 +1,4 @@
+package sdk
+
+// Serve runs the plugin.
+func Serve(Connector) {}

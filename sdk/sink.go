@@ -1,0 +1,144 @@
+package sdk
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// SinkKind says how a sink takes part in checkpoints.
+type SinkKind uint8
+
+// The sink kinds.
+const (
+	// Plain is the kind of a [PlainSink]: at least once.
+	Plain SinkKind = iota + 1
+	// Transactional sinks get a whole checkpoint's rows in one transaction. The
+	// protocol has this kind; the SDK and the hub do not run it yet.
+	Transactional
+	// Staging is the kind of a [StagingSink]: exactly once.
+	Staging
+)
+
+// Sink writes to an outside system. It must be a [PlainSink] or a
+// [StagingSink], and may also be a [Planner], [Checker], [Evolver], [Aborter],
+// [Scanner] or io.Closer.
+//
+// Each task's process is a writer: Write and Flush or Stage are called in
+// order, one at a time. The first task's process is also the committer: Target,
+// Evolve, Commit and Abort are called one at a time, but beside the writer's
+// calls, so the two sides must not share unguarded state.
+type Sink interface {
+	// Write takes a batch. It may buffer it, and may keep its record.
+	Write(ctx context.Context, b SinkBatch) error
+}
+
+// SinkBatch is a batch on its way into a target.
+type SinkBatch struct {
+	Batch
+	// Checkpoint is the N of the checkpoint that the batch belongs to.
+	Checkpoint uint64
+	// Target is the schema that [Evolver.Evolve] last returned for the dataset,
+	// or nil without an Evolver. It is the same pointer until it changes.
+	//
+	// Record's columns and struct fields are among Target's, by name, in any
+	// order and with Target's types; the sink fills the others with nulls.
+	Target *arrow.Schema
+}
+
+// PlainSink delivers at least once.
+type PlainSink interface {
+	Sink
+	// Flush returns once everything written so far is in the target.
+	Flush(ctx context.Context) error
+}
+
+// StagingSink delivers exactly once, by writing in two steps.
+type StagingSink interface {
+	Sink
+	// Stage makes everything written since the last Stage durable but invisible,
+	// and returns a token from which any process can commit it, or nil if there
+	// is nothing. Tokens outlive releases: write them with [EncodeState]. Staged
+	// names should carry the incarnation, epoch, N and task.
+	Stage(ctx context.Context, c Checkpoint) (Token, error)
+	// Commit publishes what all the writers staged and, in the same atomic step,
+	// swaps the target's marker against the value that it read. The hub repeats
+	// it after a crash, perhaps in a new process, so it must ask [Checkpoint.In]
+	// first. Targets are atomic singly; a repeat finishes the rest.
+	Commit(ctx context.Context, c Checkpoint, staged []Token) error
+}
+
+// Token describes one writer's staged work. It is opaque to the hub.
+type Token []byte
+
+// Checkpoint identifies a checkpoint within the incarnation of [Env.Task].
+// Checkpoints that write nothing skip the sinks, so N has gaps.
+type Checkpoint struct {
+	Generation uint64
+	// Epoch is the attempt that made the checkpoint.
+	Epoch uint64
+	// N is 1 or more wherever a sink has rows.
+	N uint64
+}
+
+// Marker is the last checkpoint that a target holds from one sink of one
+// incarnation. Store it in the target under [Task.MarkerKey]. The zero value
+// means none.
+type Marker struct {
+	Generation, N uint64
+}
+
+// In reports whether a target with marker m already holds c. A marker beyond c
+// is an error: the caller has been replaced, or the hub's state has gone back.
+func (c Checkpoint) In(m Marker) (bool, error) {
+	if m.Generation > c.Generation || m.Generation == c.Generation && m.N > c.N {
+		return false, Fatalf("the target holds checkpoint %d of this flow, but the hub is at %d: "+
+			"another hub is running the flow, or the data directory is an old copy. "+
+			"Use the current data directory, or start over with --fresh and accept duplicates", m.N, c.N)
+	}
+	return m.Generation == c.Generation && m.N == c.N, nil
+}
+
+// Evolver is a sink whose targets have schemas.
+type Evolver interface {
+	// Target returns what a dataset's target holds now, and changes nothing.
+	Target(ctx context.Context, d Dataset) (Target, error)
+	// Evolve creates or widens a dataset's target so that it takes rows of schema
+	// s, as far as the sink's settings allow, and returns the result. It is
+	// additive and idempotent. Fields that the result lacks are dropped; values
+	// for a field of another type are converted exactly or are misfits.
+	Evolve(ctx context.Context, d Dataset, s *arrow.Schema) (Target, error)
+}
+
+// Target describes where a dataset is written.
+type Target struct {
+	// Schema has all the target's columns, under the names by which batches know
+	// them. It is nil if the target does not exist.
+	Schema *arrow.Schema
+	Marker Marker
+	Misfit Misfit
+}
+
+// Aborter is a staging sink that cleans up after crashed attempts.
+type Aborter interface {
+	// Abort removes what earlier epochs staged for checkpoints after last. It is
+	// called before the first Write, once last is committed and those epochs can
+	// decide nothing more. It is only clean-up: an error is logged.
+	Abort(ctx context.Context, last Checkpoint) error
+}
+
+// Scanner is an [Evolver] that can read its targets back.
+type Scanner interface {
+	// Scan passes the target's current rows to emit, in batches of a few megabytes.
+	Scan(ctx context.Context, req ScanRequest, emit func(arrow.RecordBatch) error) error
+}
+
+// ScanRequest says what a [Scanner] reads.
+type ScanRequest struct {
+	Dataset Dataset
+	// Columns are top-level names of [Target.Schema], to be returned in any order.
+	// With none, records carry only their row counts.
+	Columns []string
+	// Limit says that no more rows than this are needed. Zero means all.
+	Limit int64
+}
