@@ -1,0 +1,32 @@
+// Package format turns records into Arrow batches, and Arrow rows into JSON,
+// so that every source and sink treats a format alike.
+//
+// A source embeds [Config] in its own config, makes a [Decoder] for each
+// dataset, and feeds it chunks of records. The decoder agrees on the schema
+// with the hub, and returns each record as either a row or a reject.
+package format
+
+import (
+	"context"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Chunk is records that are decoded together.
+type Chunk struct {
+	Values [][]byte
+	// Origin appends where record i came from, such as "orders-0@1523".
+	Origin func(dst []byte, i int) []byte
+}
+
+// Decoder decodes one dataset's records. It is not safe for concurrent use.
+type Decoder interface {
+	// Want says how much a source with a backlog should gather for the next
+	// Decode, cutting at whichever limit comes first. It asks for more while it
+	// needs a sample for types, and for less when the schema is wide.
+	Want() (records, bytes int)
+	// Decode fills the batch's Dataset, Record, Rejects and Raw; the caller adds
+	// Positions and emits it. The batch is valid until the next Decode, and its
+	// rejects' payloads are the chunk's own values.
+	Decode(ctx context.Context, c Chunk) (sdk.SourceBatch, error)
+}
