@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Installs the tools that the tests and linters need, outside the checkout.
+# It does nothing when they are all there. It installs what it can, and exits 1
+# after naming what it could not.
+set -uo pipefail
+
+home=${RUNNEL_TESTBED:-$HOME/.cache/runnel-testbed}
+conda_packages=(
+	pyiceberg=0.11 pyarrow sqlalchemy psycopg2 python-duckdb fastavro boto3
+	minio-server seaweedfs=4.18
+	ruff=0.16 mypy=1.20 buf=1.66 golangci-lint=2.12
+)
+vega_version=3.3.1
+problems=()
+
+have() { command -v "$1" >/dev/null; }
+
+install_conda() {
+	local spec verb=create wanted=()
+	for spec in "${conda_packages[@]}"; do
+		# An installed package has a file NAME-VERSION-BUILD.json.
+		case $spec in
+		*=*) compgen -G "$home/conda/conda-meta/${spec/=/-}[.-]*.json" ;;
+		*) compgen -G "$home/conda/conda-meta/$spec-[0-9]*.json" ;;
+		esac >/dev/null || wanted+=("$spec")
+	done
+	((${#wanted[@]})) || return 0
+	if ! have micromamba; then
+		problems+=("${wanted[*]}: install micromamba (its manual's \"Installation\" page says how; on macOS, brew install micromamba)")
+		return
+	fi
+	[[ -d $home/conda/conda-meta ]] && verb=install
+	echo "installing ${wanted[*]}"
+	micromamba "$verb" --yes --quiet --prefix "$home/conda" --override-channels --channel conda-forge "${conda_packages[@]}" ||
+		problems+=("${wanted[*]}: micromamba failed")
+}
+
+install_system() {
+	local wanted=()
+	have kcat || wanted+=(kcat)
+	have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || wanted+=(postgresql)
+	((${#wanted[@]})) || return 0
+	if ((EUID != 0)) || ! have apt-get; then
+		problems+=("${wanted[*]}: install with your system's package manager, such as sudo apt-get install ${wanted[*]}")
+		return
+	fi
+	echo "installing ${wanted[*]}"
+	{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${wanted[@]}" >/dev/null; } ||
+		problems+=("${wanted[*]}: apt-get failed")
+}
+
+install_npm() {
+	grep -qs "\"version\": \"$vega_version\"" "$home/npm/node_modules/vega-datasets/package.json" && return
+	if ! have npm; then
+		problems+=("vega-datasets: install Node.js, which brings npm")
+		return
+	fi
+	echo "installing vega-datasets"
+	npm install --prefix "$home/npm" --ignore-scripts --no-audit --no-fund --loglevel=error "vega-datasets@$vega_version" ||
+		problems+=("vega-datasets: npm failed")
+}
+
+mkdir -p "$home/npm"
+install_conda
+install_system
+install_npm
+
+if ((${#problems[@]})); then
+	printf 'could not install %s\n' "${problems[@]}" >&2
+	exit 1
+fi
