@@ -1,4 +1,77 @@
 package sdk
 
-// Serve runs the plugin.
-func Serve(Connector) {}
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime/pprof"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
+
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// Serve runs a plugin's process until the hub ends it or dies. Call it from
+// main, before anything is printed to standard output.
+func Serve(c Connector) {
+	if os.Getenv(wire.Handshake.MagicCookieKey) == "" {
+		fmt.Fprintf(os.Stderr, "This is the Runnel plugin %q, version %s. It is started by: runnel run FLOW\n", c.Name, c.Version)
+		os.Exit(2)
+	}
+	dieWithHub()
+	log := hclog.New(&hclog.LoggerOptions{Level: hclog.Debug, Output: os.Stderr, JSONFormat: true})
+	defer profile(c.Name, log)()
+
+	s := &server{connector: c, log: log}
+	plugin.Serve(&plugin.ServeConfig{
+		HandshakeConfig:  wire.Handshake,
+		VersionedPlugins: map[int]plugin.PluginSet{wire.Protocol: {wire.PluginName: &services{server: s}}},
+		Logger:           log,
+		GRPCServer: func(opts []grpc.ServerOption) *grpc.Server {
+			opts = append(opts, grpc.UnaryInterceptor(unaryStatus), grpc.StreamInterceptor(streamStatus))
+			return grpc.NewServer(append(opts, wire.ServerOptions()...)...)
+		},
+	})
+	if closer, err := opened[io.Closer](s); err == nil {
+		if err := closer.Close(); err != nil {
+			log.Debug("close", "error", err)
+		}
+	}
+}
+
+// profile writes a CPU profile into the folder that RUNNEL_PROFILE_DIR names.
+func profile(name string, log hclog.Logger) (stop func()) {
+	dir := os.Getenv("RUNNEL_PROFILE_DIR")
+	if dir == "" {
+		return func() {}
+	}
+	f, err := os.CreateTemp(dir, name+"-*.pprof")
+	if err == nil {
+		err = pprof.StartCPUProfile(f)
+	}
+	if err != nil {
+		log.Warn("no CPU profile", "error", err)
+	}
+	return pprof.StopCPUProfile
+}
+
+// services registers the protocol's services with go-plugin.
+type services struct {
+	plugin.NetRPCUnsupportedPlugin
+	server *server
+}
+
+func (p *services) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
+	pb.RegisterConnectorServiceServer(g, p.server)
+	pb.RegisterSourceServiceServer(g, &sourceServer{server: p.server})
+	pb.RegisterSinkServiceServer(g, &sinkServer{server: p.server})
+	return nil
+}
+
+func (*services) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+	return nil, fmt.Errorf("plugins are called through package host")
+}

@@ -1,0 +1,126 @@
+package host
+
+import (
+	"context"
+	"slices"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// Description is what a plugin says of itself.
+type Description struct {
+	Name, Version, Summary string
+	StateVersion           int
+	// Source and Sink are nil where the plugin does not play the role.
+	Source, Sink *Role
+}
+
+// Role describes a plugin's source or sink.
+type Role struct {
+	// ConfigSchema is a JSON Schema.
+	ConfigSchema []byte
+	Capabilities []string
+}
+
+// RoleOf returns the sink's description or the source's.
+func (d Description) RoleOf(sink bool) *Role {
+	if sink {
+		return d.Sink
+	}
+	return d.Source
+}
+
+// Config is a node's settings, as JSON objects.
+type Config struct {
+	Sink            bool
+	Settings        []byte
+	DatasetSettings map[string][]byte
+}
+
+func (c Config) toWire() *pb.Config {
+	role := pb.Role_ROLE_SOURCE
+	if c.Sink {
+		role = pb.Role_ROLE_SINK
+	}
+	return &pb.Config{Role: role, Settings: c.Settings, DatasetSettings: c.DatasetSettings}
+}
+
+func (p *Plugin) describe(ctx context.Context) error {
+	d, err := p.connector.Describe(ctx, &pb.DescribeRequest{})
+	if err != nil {
+		return p.failed(err)
+	}
+	role := func(r *pb.RoleDescription) *Role {
+		if r == nil {
+			return nil
+		}
+		return &Role{ConfigSchema: r.GetConfigSchema(), Capabilities: r.GetCapabilities()}
+	}
+	p.Description = Description{
+		Name: d.GetName(), Version: d.GetVersion(), Summary: d.GetSummary(),
+		StateVersion: int(d.GetStateVersion()), Source: role(d.GetSource()), Sink: role(d.GetSink()),
+	}
+	return nil
+}
+
+// can reports whether the opened role serves an optional call. The calls of
+// Plugin fall back to a default where it does not.
+func (p *Plugin) can(capability string) bool {
+	return p.role != nil && slices.Contains(p.role.Capabilities, capability)
+}
+
+// Plan validates a config. It may be called at any time.
+func (p *Plugin) Plan(ctx context.Context, c Config) (sdk.Plan, error) {
+	r, err := p.connector.Plan(ctx, &pb.PlanRequest{Config: c.toWire()})
+	return sdk.Plan{
+		Resources: r.GetResources(),
+		RowKinds:  wire.Convert[sdk.RowKind](r.GetRowKinds()),
+		Events:    wire.Convert[sdk.Event](r.GetEvents()),
+		Keys:      r.GetKeys(),
+		SinkKind:  sdk.SinkKind(r.GetSinkKind()),
+	}, p.failed(err)
+}
+
+// Open makes the process one task's source or sink. Of env, only the plain
+// values travel.
+func (p *Plugin) Open(ctx context.Context, c Config, env sdk.Env) error {
+	t := env.Task
+	p.role = p.RoleOf(c.Sink)
+	_, err := p.connector.Open(ctx, &pb.OpenRequest{
+		Config: c.toWire(),
+		Task: &pb.Task{
+			Flow: t.Flow, Incarnation: t.Incarnation, Node: t.Node,
+			Generation: t.Generation, Epoch: t.Epoch, Index: uint32(t.Index), Count: uint32(t.Count),
+		},
+		Bounded: env.Bounded, Fresh: env.Fresh, Scratch: env.Scratch, MemoryBytes: env.MemoryBytes,
+	})
+	return p.failed(err)
+}
+
+// Check is [sdk.Checker.Check].
+func (p *Plugin) Check(ctx context.Context) error {
+	if !p.can(wire.CanCheck) {
+		return nil
+	}
+	_, err := p.connector.Check(ctx, &pb.CheckRequest{})
+	return p.failed(err)
+}
+
+// Discover is [sdk.Discoverer.Discover].
+func (p *Plugin) Discover(ctx context.Context) ([]sdk.Dataset, error) {
+	if !p.can(wire.CanDiscover) {
+		return nil, nil
+	}
+	r, err := p.connector.Discover(ctx, &pb.DiscoverRequest{})
+	return wire.Map(r.GetDatasets(), datasetFromWire), p.failed(err)
+}
+
+func datasetToWire(d sdk.Dataset) *pb.Dataset {
+	return &pb.Dataset{Namespace: d.Namespace, Name: d.Name}
+}
+
+func datasetFromWire(d *pb.Dataset) sdk.Dataset {
+	return sdk.Dataset{Namespace: d.GetNamespace(), Name: d.GetName()}
+}

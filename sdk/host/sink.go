@@ -1,0 +1,93 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// Evolves reports whether the opened sink is an [sdk.Evolver]. Otherwise it
+// takes any schema, and Target and Evolve must not be called.
+func (p *Plugin) Evolves() bool { return p.can(wire.CanEvolve) }
+
+// Target is [sdk.Evolver.Target].
+func (p *Plugin) Target(ctx context.Context, d sdk.Dataset) (sdk.Target, error) {
+	r, err := p.sink.Target(ctx, &pb.TargetRequest{Dataset: datasetToWire(d)})
+	return p.targetFromWire(r.GetTarget(), err)
+}
+
+// Evolve is [sdk.Evolver.Evolve].
+func (p *Plugin) Evolve(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (sdk.Target, error) {
+	schema, err := wire.EncodeSchema(s)
+	if err != nil {
+		return sdk.Target{}, err
+	}
+	r, err := p.sink.Evolve(ctx, &pb.EvolveRequest{Dataset: datasetToWire(d), Schema: schema})
+	return p.targetFromWire(r.GetTarget(), err)
+}
+
+func (p *Plugin) targetFromWire(t *pb.Target, err error) (sdk.Target, error) {
+	if err != nil {
+		return sdk.Target{}, p.failed(err)
+	}
+	schema, err := wire.DecodeSchema(t.GetSchema())
+	if err != nil {
+		return sdk.Target{}, p.malformed(err)
+	}
+	marker := sdk.Marker{Generation: t.GetMarker().GetGeneration(), N: t.GetMarker().GetN()}
+	return sdk.Target{Schema: schema, Marker: marker, Misfit: sdk.Misfit(t.GetMisfit())}, nil
+}
+
+func checkpointToWire(c sdk.Checkpoint) *pb.Checkpoint {
+	return &pb.Checkpoint{Generation: c.Generation, Epoch: c.Epoch, N: c.N}
+}
+
+// Commit is [sdk.StagingSink.Commit].
+func (p *Plugin) Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.Token) error {
+	tokens := wire.Map(staged, func(t sdk.Token) []byte { return t })
+	_, err := p.sink.Commit(ctx, &pb.CommitRequest{Checkpoint: checkpointToWire(c), Tokens: tokens})
+	return p.failed(err)
+}
+
+// Abort is [sdk.Aborter.Abort].
+func (p *Plugin) Abort(ctx context.Context, last sdk.Checkpoint) error {
+	if !p.can(wire.CanAbort) {
+		return nil
+	}
+	_, err := p.sink.Abort(ctx, &pb.AbortRequest{Last: checkpointToWire(last)})
+	return p.failed(err)
+}
+
+// Scan is [sdk.Scanner.Scan]. An error from emit is returned as it is.
+func (p *Plugin) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.RecordBatch) error) error {
+	wire.ExpectBatches()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := p.sink.Scan(ctx, &pb.ScanRequest{Dataset: datasetToWire(req.Dataset), Columns: req.Columns, Limit: req.Limit})
+	if err != nil {
+		return p.failed(err)
+	}
+	for {
+		m, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return p.failed(err)
+		}
+		rec, err := wire.DecodeRecord(m.GetBody())
+		if err != nil {
+			return p.malformed(err)
+		} else if rec == nil {
+			continue
+		}
+		if err := emit(rec); err != nil {
+			return err
+		}
+	}
+}

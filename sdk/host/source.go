@@ -1,0 +1,190 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// Output is [sdk.Output] at the hub's end. Its calls come one at a time.
+type Output interface {
+	Propose(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (sdk.Layout, error)
+	Emit(ctx context.Context, b SourceBatch) error
+}
+
+// SourceBatch is [sdk.SourceBatch] at the hub's end.
+type SourceBatch struct {
+	Rows
+	Positions      []sdk.Position
+	Rejects        []RejectPart
+	Skipped        int64
+	DataLossEvents int64
+	Lag            *sdk.Lag
+	Hold           bool
+	raw            []byte
+}
+
+// Raw decodes the verbatim records, in [sdk.RawSchema]. It is nil if none came.
+func (b SourceBatch) Raw() (arrow.RecordBatch, error) {
+	raw, err := wire.DecodeRows(b.raw, b.Count)
+	if raw != nil && !raw.Schema().Equal(sdk.RawSchema) {
+		return nil, errors.New("malformed batch: its raw records have another schema")
+	}
+	return raw, err
+}
+
+// RejectPart is a rejected record, or a part of one too large for memory.
+type RejectPart struct {
+	sdk.Reject
+	// Continues says that the next part holds more of this one's payload.
+	Continues bool
+}
+
+func rejectFromWire(r *pb.Reject) sdk.Reject {
+	return sdk.Reject{Reason: r.GetReason(), Error: r.GetError(), Source: r.GetSource(), Payload: r.GetPayload()}
+}
+
+func splitToWire(s sdk.Split) *pb.Split {
+	return &pb.Split{Id: s.ID, Dataset: datasetToWire(s.Dataset), Position: s.Position, After: s.After}
+}
+
+func splitFromWire(s *pb.Split) sdk.Split {
+	return sdk.Split{ID: s.GetId(), Dataset: datasetFromWire(s.GetDataset()), Position: s.GetPosition(), After: s.GetAfter()}
+}
+
+// Splits is [sdk.Enumerator.Splits]. A source without one has one split.
+func (p *Plugin) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsResult, error) {
+	if !p.can(wire.CanSplits) {
+		if req.Restored == nil || !req.Restored.Initial {
+			return sdk.SplitsResult{}, nil
+		}
+		return sdk.SplitsResult{Add: []sdk.Split{{ID: p.Name, Dataset: sdk.Dataset{Name: p.Name}}}}, nil
+	}
+	m := &pb.SplitsRequest{Finished: wire.Map(req.Finished, splitToWire)}
+	if r := req.Restored; r != nil {
+		m.Restored = &pb.Restored{Initial: r.Initial, State: r.State, Active: wire.Map(r.Active, splitToWire)}
+	}
+	r, err := p.source.Splits(ctx, m)
+	return sdk.SplitsResult{
+		Add: wire.Map(r.GetAdd(), splitFromWire), Remove: r.GetRemove(),
+		SetState: r.GetSetState(), DeleteState: r.GetDeleteState(),
+		Again: time.Duration(r.GetAgainMs()) * time.Millisecond,
+	}, p.failed(err)
+}
+
+// Ack is [sdk.Acker.Ack].
+func (p *Plugin) Ack(ctx context.Context, splits []sdk.Split) error {
+	if !p.can(wire.CanAck) {
+		return nil
+	}
+	_, err := p.source.Ack(ctx, &pb.AckRequest{Splits: wire.Map(splits, splitToWire)})
+	return p.failed(err)
+}
+
+// Read is [sdk.Source.Read]. An error from out is returned as it is.
+func (p *Plugin) Read(ctx context.Context, splits <-chan sdk.Split, out Output) error {
+	wire.ExpectBatches()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := p.source.Read(ctx)
+	if err != nil {
+		return p.failed(err)
+	}
+	// A failed send is not handled: the next Recv returns its cause.
+	var sending sync.Mutex
+	send := func(m *pb.ReadRequest) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = stream.Send(m)
+	}
+	go assign(ctx, splits, send)
+
+	for {
+		m, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return p.failed(err)
+		}
+		if m.GetProposal() != nil {
+			err = p.answer(ctx, m.GetProposal(), out, send)
+		} else {
+			err = p.emit(ctx, m, out)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func assign(ctx context.Context, splits <-chan sdk.Split, send func(*pb.ReadRequest)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case split, more := <-splits:
+			if !more {
+				send(&pb.ReadRequest{Message: &pb.ReadRequest_NoMoreSplits{NoMoreSplits: &pb.NoMoreSplits{}}})
+				return
+			}
+			send(&pb.ReadRequest{Message: &pb.ReadRequest_Assign{Assign: splitToWire(split)}})
+		}
+	}
+}
+
+func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send func(*pb.ReadRequest)) error {
+	proposed, err := wire.DecodeSchema(m.GetSchema())
+	if err != nil {
+		return p.malformed(err)
+	} else if proposed == nil {
+		return p.malformed(errors.New("proposal without a schema"))
+	}
+	l, err := out.Propose(ctx, datasetFromWire(m.GetDataset()), proposed)
+	if err != nil {
+		return err
+	}
+	schema, err := wire.EncodeSchema(l.Schema)
+	if err != nil {
+		return err
+	}
+	send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: &pb.Layout{
+		Schema: schema, KeepRaw: l.KeepRaw, KeepUntyped: l.KeepUntyped, Misfit: pb.Misfit(l.Misfit),
+	}}})
+	return nil
+}
+
+func (p *Plugin) emit(ctx context.Context, m *pb.ReadResponse, out Output) error {
+	h := m.GetHeader()
+	if err := wire.CheckHeader(h, m.GetBody()); err != nil {
+		return p.malformed(err)
+	}
+	b := SourceBatch{
+		Rows: Rows{
+			Dataset: datasetFromWire(h.GetDataset()), Event: sdk.Event(h.GetEvent()),
+			Kinds: wire.Convert[sdk.RowKind](h.GetKinds()), Absent: wire.AbsentCells(h),
+			Count: h.GetRows(), body: m.GetBody(),
+		},
+		Positions: wire.Map(m.GetPositions(), func(p *pb.Position) sdk.Position {
+			return sdk.Position{Split: p.GetSplit(), Value: p.GetPosition(), Finished: p.GetFinished()}
+		}),
+		Rejects: wire.Map(m.GetRejects(), func(r *pb.Reject) RejectPart {
+			return RejectPart{Reject: rejectFromWire(r), Continues: r.GetContinues()}
+		}),
+		Skipped: m.GetSkipped(), DataLossEvents: m.GetDataLossEvents(), Hold: m.GetHold(), raw: m.GetRaw(),
+	}
+	if l := m.GetLag(); l != nil {
+		b.Lag = &sdk.Lag{Records: l.GetRecords(), Bytes: l.GetBytes()}
+		if l.GetNewestMs() != 0 {
+			b.Lag.Newest = time.UnixMilli(l.GetNewestMs())
+		}
+	}
+	return out.Emit(ctx, b)
+}

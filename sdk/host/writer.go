@@ -1,0 +1,118 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// Replies takes what a sink sends back while it writes. Its calls come one at a
+// time, beside the Writer's; an error from either ends the Writer.
+type Replies struct {
+	Console io.Writer
+	// Refuse is called before the Stage of the row's checkpoint returns.
+	Refuse func(sdk.Reject) error
+}
+
+// Writer is a sink's Write stream. Call Write and Stage one at a time.
+type Writer struct {
+	stream  pb.SinkService_WriteClient
+	targets map[sdk.Dataset]*arrow.Schema
+	staged  chan sdk.Token
+	done    chan struct{}
+	err     error // set before done closes
+}
+
+// NewWriter opens the Write stream, which lasts until ctx ends.
+func (p *Plugin) NewWriter(ctx context.Context, replies Replies) (*Writer, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := p.sink.Write(ctx)
+	if err != nil {
+		cancel()
+		return nil, p.failed(err)
+	}
+	w := &Writer{stream: stream, targets: map[sdk.Dataset]*arrow.Schema{}, staged: make(chan sdk.Token), done: make(chan struct{})}
+	go func() {
+		defer cancel()
+		defer close(w.done)
+		for w.err == nil {
+			w.err = w.receive(ctx, p, replies)
+		}
+	}()
+	return w, nil
+}
+
+func (w *Writer) receive(ctx context.Context, p *Plugin, replies Replies) error {
+	r, err := w.stream.Recv()
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("plugin %s stopped writing", p.Name)
+	} else if err != nil {
+		return p.failed(err)
+	}
+	switch m := r.GetMessage().(type) {
+	case *pb.WriteResponse_Console:
+		if _, err := replies.Console.Write(m.Console); err != nil {
+			return sdk.Fatalf("print rows: %w", err)
+		}
+	case *pb.WriteResponse_Refused:
+		reject := rejectFromWire(m.Refused)
+		reject.Error = p.opts.Redact(reject.Error)
+		return replies.Refuse(reject)
+	case *pb.WriteResponse_Staged:
+		select {
+		case w.staged <- m.Staged.GetToken():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Wait blocks until the stream has ended, and returns why.
+func (w *Writer) Wait() error {
+	<-w.done
+	return w.err
+}
+
+// Write queues rows of a checkpoint, and blocks while the sink is behind. The
+// target is the dataset's schema from Evolve, or nil.
+func (w *Writer) Write(rows Rows, checkpoint uint64, target *arrow.Schema) error {
+	m := &pb.WriteRequest{Body: rows.body, Checkpoint: checkpoint, Header: &pb.BatchHeader{
+		Dataset: datasetToWire(rows.Dataset), Rows: rows.Count,
+		Kinds: wire.Convert[byte](rows.Kinds), Event: pb.Event(rows.Event),
+	}}
+	for column, cells := range rows.Absent {
+		m.Header.Absent = append(m.Header.Absent, &pb.Absent{Column: column, Rows: cells})
+	}
+	if target != w.targets[rows.Dataset] {
+		var err error
+		if m.TargetSchema, err = wire.EncodeSchema(target); err != nil {
+			return err
+		}
+		w.targets[rows.Dataset] = target
+	}
+	if w.stream.Send(m) != nil {
+		return w.Wait()
+	}
+	return nil
+}
+
+// Stage sends a barrier and waits for the sink to stage or flush all before it.
+func (w *Writer) Stage(c sdk.Checkpoint) (sdk.Token, error) {
+	if w.stream.Send(&pb.WriteRequest{Barrier: checkpointToWire(c)}) != nil {
+		return nil, w.Wait()
+	}
+	select {
+	case token := <-w.staged:
+		return token, nil
+	case <-w.done:
+		return nil, w.err
+	}
+}

@@ -1,0 +1,47 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// AbsentCells returns a header's bitmaps by column.
+func AbsentCells(h *pb.BatchHeader) map[string][]byte {
+	if len(h.GetAbsent()) == 0 {
+		return nil
+	}
+	cells := map[string][]byte{}
+	for _, a := range h.GetAbsent() {
+		cells[a.GetColumn()] = a.GetRows()
+	}
+	return cells
+}
+
+// CheckHeader refuses a header that cannot describe its body.
+func CheckHeader(h *pb.BatchHeader, body []byte) error {
+	rows := h.GetRows()
+	if rows < 0 || (rows == 0) != (len(body) == 0) {
+		return fmt.Errorf("malformed batch: %d rows in a body of %d bytes", rows, len(body))
+	}
+	if n := int64(len(h.GetKinds())); n != 0 && n != rows {
+		return fmt.Errorf("malformed batch: %d kinds for %d rows", n, rows)
+	}
+	for _, a := range h.GetAbsent() {
+		if int64(len(a.GetRows()))*8 < rows {
+			return fmt.Errorf("malformed batch: the absent cells of column %q cover fewer than its %d rows", a.GetColumn(), rows)
+		}
+	}
+	return nil
+}
+
+// DecodeRows is DecodeRecord for a body whose header promised a number of rows.
+func DecodeRows(body []byte, rows int64) (arrow.RecordBatch, error) {
+	rec, err := DecodeRecord(body)
+	if rec != nil && rec.NumRows() != rows {
+		return nil, fmt.Errorf("malformed batch: its header says %d rows, and its body has %d", rows, rec.NumRows())
+	}
+	return rec, err
+}

@@ -1,0 +1,167 @@
+package sdk
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"reflect"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// server serves ConnectorService, and holds the process's one source or sink.
+type server struct {
+	pb.UnimplementedConnectorServiceServer
+	connector Connector
+	log       hclog.Logger
+	node      atomic.Pointer[any]
+	replies   replies
+}
+
+// opened returns the process's source or sink as a T.
+func opened[T any](s *server) (T, error) {
+	var none T
+	node := s.node.Load()
+	if node == nil {
+		return none, Fatalf("plugin %s was called before Open", s.connector.Name)
+	}
+	t, ok := (*node).(T)
+	if !ok {
+		return none, Fatalf("plugin %s is no %s", s.connector.Name, reflect.TypeFor[T]().Name())
+	}
+	return t, nil
+}
+
+func is[T any](v any) bool {
+	_, ok := v.(T)
+	return ok
+}
+
+func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeResponse, error) {
+	c := s.connector
+	source, err := describe(c.Source)
+	if err != nil {
+		return nil, err
+	}
+	sink, err := describe(c.Sink)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.DescribeResponse{
+		Name: c.Name, Version: c.Version, Summary: c.Summary,
+		Source: source, Sink: sink, StateVersion: uint32(c.StateVersion),
+	}, nil
+}
+
+func describe(r *Role) (*pb.RoleDescription, error) {
+	if r == nil {
+		return nil, nil
+	}
+	if r.zero == nil {
+		return nil, Fatalf("a constructor must return its concrete type, not an interface, so that its optional methods are known")
+	}
+	schema, err := json.Marshal(configSchema(r.config))
+	if err != nil {
+		return nil, Fatalf("encode config schema: %w", err)
+	}
+	d := &pb.RoleDescription{ConfigSchema: schema}
+	for _, c := range []struct {
+		name string
+		has  func(any) bool
+	}{
+		{wire.CanCheck, is[Checker]},
+		{wire.CanDiscover, is[Discoverer]},
+		{wire.CanSplits, is[Enumerator]},
+		{wire.CanAck, is[Acker]},
+		{wire.CanEvolve, is[Evolver]},
+		{wire.CanAbort, is[Aborter]},
+		{wire.CanScan, is[Scanner]},
+	} {
+		if c.has(r.zero) {
+			d.Capabilities = append(d.Capabilities, c.name)
+		}
+	}
+	return d, nil
+}
+
+func (s *server) build(c *pb.Config, env *Env) (any, error) {
+	role := s.connector.Source
+	if c.GetRole() == pb.Role_ROLE_SINK {
+		role = s.connector.Sink
+	}
+	if role == nil {
+		return nil, Fatalf("plugin %s does not play %s", s.connector.Name, c.GetRole())
+	}
+	env.DatasetSettings = c.GetDatasetSettings()
+	return role.build(env, c.GetSettings())
+}
+
+func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse, error) {
+	node, err := s.build(req.GetConfig(), &Env{Log: hclog.NewNullLogger(), Console: io.Discard})
+	if err != nil {
+		return nil, err
+	}
+	var plan Plan
+	if p, ok := node.(Planner); ok {
+		plan = p.Plan()
+	}
+	if req.GetConfig().GetRole() == pb.Role_ROLE_SINK && plan.SinkKind == 0 {
+		switch node.(type) {
+		case StagingSink:
+			plan.SinkKind = Staging
+		case PlainSink:
+			plan.SinkKind = Plain
+		default:
+			return nil, Fatalf("the sink of plugin %s needs Flush, or Stage and Commit", s.connector.Name)
+		}
+	}
+	return &pb.PlanResponse{
+		Resources: plan.Resources,
+		RowKinds:  wire.Convert[pb.RowKind](plan.RowKinds),
+		Events:    wire.Convert[pb.Event](plan.Events),
+		Keys:      plan.Keys,
+		SinkKind:  pb.SinkKind(plan.SinkKind),
+	}, nil
+}
+
+func (s *server) Open(_ context.Context, req *pb.OpenRequest) (*pb.OpenResponse, error) {
+	t := req.GetTask()
+	node, err := s.build(req.GetConfig(), &Env{
+		Task: Task{
+			Flow: t.GetFlow(), Incarnation: t.GetIncarnation(), Node: t.GetNode(),
+			Generation: t.GetGeneration(), Epoch: t.GetEpoch(), Index: int(t.GetIndex()), Count: int(t.GetCount()),
+		},
+		Bounded: req.GetBounded(), Fresh: req.GetFresh(),
+		Scratch: req.GetScratch(), MemoryBytes: req.GetMemoryBytes(),
+		Log: s.log, Console: &s.replies, Refuse: s.replies.refuse,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !s.node.CompareAndSwap(nil, &node) {
+		return nil, fmt.Errorf("plugin %s is open already", s.connector.Name)
+	}
+	return &pb.OpenResponse{}, nil
+}
+
+func (s *server) Check(ctx context.Context, _ *pb.CheckRequest) (*pb.CheckResponse, error) {
+	checker, err := opened[Checker](s)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.CheckResponse{}, checker.Check(ctx)
+}
+
+func (s *server) Discover(ctx context.Context, _ *pb.DiscoverRequest) (*pb.DiscoverResponse, error) {
+	discoverer, err := opened[Discoverer](s)
+	if err != nil {
+		return nil, err
+	}
+	datasets, err := discoverer.Discover(ctx)
+	return &pb.DiscoverResponse{Datasets: wire.Map(datasets, datasetToWire)}, err
+}

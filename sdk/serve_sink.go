@@ -1,0 +1,174 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+)
+
+// sinkServer serves SinkService.
+type sinkServer struct {
+	pb.UnimplementedSinkServiceServer
+	server *server
+}
+
+func (s *sinkServer) Target(ctx context.Context, req *pb.TargetRequest) (*pb.TargetResponse, error) {
+	evolver, err := opened[Evolver](s.server)
+	if err != nil {
+		return nil, err
+	}
+	t, err := evolver.Target(ctx, datasetFromWire(req.GetDataset()))
+	if err != nil {
+		return nil, err
+	}
+	target, err := targetToWire(t)
+	return &pb.TargetResponse{Target: target}, err
+}
+
+func (s *sinkServer) Evolve(ctx context.Context, req *pb.EvolveRequest) (*pb.EvolveResponse, error) {
+	evolver, err := opened[Evolver](s.server)
+	if err != nil {
+		return nil, err
+	}
+	schema, err := wire.DecodeSchema(req.GetSchema())
+	if err != nil {
+		return nil, err
+	}
+	t, err := evolver.Evolve(ctx, datasetFromWire(req.GetDataset()), schema)
+	if err != nil {
+		return nil, err
+	}
+	target, err := targetToWire(t)
+	return &pb.EvolveResponse{Target: target}, err
+}
+
+func (s *sinkServer) Write(stream pb.SinkService_WriteServer) error {
+	sink, err := opened[Sink](s.server)
+	if err != nil {
+		return err
+	}
+	wire.ExpectBatches()
+	replies := &s.server.replies
+	replies.attach(stream)
+	defer replies.attach(nil)
+
+	ctx := stream.Context()
+	targets := map[Dataset]*arrow.Schema{}
+	for {
+		req, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if req.GetBarrier() != nil {
+			token, err := stage(ctx, sink, checkpointFromWire(req.GetBarrier()))
+			if err == nil {
+				err = replies.send(&pb.WriteResponse{Message: &pb.WriteResponse_Staged{Staged: &pb.Staged{Token: token}}})
+			}
+			if err != nil {
+				return err
+			}
+			continue
+		}
+		b, err := batchFromWire(req.GetHeader(), req.GetBody())
+		if err != nil {
+			return err
+		}
+		if schema := req.GetTargetSchema(); len(schema) > 0 {
+			if targets[b.Dataset], err = wire.DecodeSchema(schema); err != nil {
+				return err
+			}
+		}
+		if err := sink.Write(ctx, SinkBatch{Batch: b, Checkpoint: req.GetCheckpoint(), Target: targets[b.Dataset]}); err != nil {
+			return err
+		}
+	}
+}
+
+func stage(ctx context.Context, sink Sink, c Checkpoint) (Token, error) {
+	planned := SinkKind(0)
+	if p, ok := sink.(Planner); ok {
+		planned = p.Plan().SinkKind
+	}
+	if s, ok := sink.(StagingSink); ok && planned != Plain {
+		return s.Stage(ctx, c)
+	}
+	if s, ok := sink.(PlainSink); ok {
+		return nil, s.Flush(ctx)
+	}
+	return nil, Fatalf("the sink has neither Stage nor Flush")
+}
+
+func (s *sinkServer) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
+	sink, err := opened[StagingSink](s.server)
+	if err != nil {
+		return nil, err
+	}
+	tokens := wire.Map(req.GetTokens(), func(t []byte) Token { return t })
+	return &pb.CommitResponse{}, sink.Commit(ctx, checkpointFromWire(req.GetCheckpoint()), tokens)
+}
+
+func (s *sinkServer) Abort(ctx context.Context, req *pb.AbortRequest) (*pb.AbortResponse, error) {
+	aborter, err := opened[Aborter](s.server)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.AbortResponse{}, aborter.Abort(ctx, checkpointFromWire(req.GetLast()))
+}
+
+func (s *sinkServer) Scan(req *pb.ScanRequest, stream pb.SinkService_ScanServer) error {
+	scanner, err := opened[Scanner](s.server)
+	if err != nil {
+		return err
+	}
+	scan := ScanRequest{Dataset: datasetFromWire(req.GetDataset()), Columns: req.GetColumns(), Limit: req.GetLimit()}
+	return scanner.Scan(stream.Context(), scan, func(rec arrow.RecordBatch) error {
+		body, err := wire.EncodeRecord(rec)
+		if err != nil {
+			return err
+		}
+		return stream.Send(&pb.ScanResponse{Body: body})
+	})
+}
+
+// replies is the way back along the Write stream, for [Env.Console] and [Env.Refuse].
+type replies struct {
+	mu     sync.Mutex
+	stream pb.SinkService_WriteServer
+}
+
+func (r *replies) attach(stream pb.SinkService_WriteServer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stream = stream
+}
+
+func (r *replies) send(m *pb.WriteResponse) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stream == nil {
+		return errors.New("the sink is not being written to")
+	}
+	return r.stream.Send(m)
+}
+
+func (r *replies) Write(p []byte) (int, error) {
+	if err := r.send(&pb.WriteResponse{Message: &pb.WriteResponse_Console{Console: p}}); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (r *replies) refuse(reject Reject) error {
+	if reject.Reason == "" {
+		reject.Reason = ReasonSinkRefused
+	}
+	return r.send(&pb.WriteResponse{Message: &pb.WriteResponse_Refused{Refused: rejectToWire(reject)}})
+}
