@@ -80,6 +80,7 @@ func RESTCatalog(t testing.TB) Catalog {
 		cmd.Args = append(cmd.Args, "-"+flag+"="+ports[i])
 	}
 	cmd.Dir, cmd.Env = dir, Env()
+	t.Cleanup(func() { removeWeedSockets(ports) })
 	made := false
 	serve(t, cmd, syscall.SIGKILL, func() bool {
 		made = made || store.signedCall(t, http.MethodPut, store.Endpoint+"/buckets", `{"name":"`+store.Bucket+`"}`)
@@ -94,6 +95,16 @@ func RESTCatalog(t testing.TB) Catalog {
 		},
 		PyIceberg: map[string]string{"type": "rest", "uri": uri, "warehouse": warehouse, "prefix": store.Bucket},
 	}.WithS3(store)
+}
+
+// removeWeedSockets removes the socket that SeaweedFS leaves in /tmp for each port.
+func removeWeedSockets(ports []string) {
+	for _, port := range ports {
+		sockets, _ := filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock")
+		for _, socket := range sockets {
+			_ = os.Remove(socket)
+		}
+	}
 }
 
 // signedCall makes a request of the S3 Tables API, and reports whether it succeeded.

@@ -1,0 +1,53 @@
+# docs/testing.md describes these targets.
+
+# Every target builds with the same flags. One more, such as -trimpath, would
+# compile all dependencies again, which takes minutes.
+export CGO_ENABLED := 0
+
+export RUNNEL_TESTBED ?= $(HOME)/.cache/runnel-testbed
+WITH_TOOLS := PATH="$(RUNNEL_TESTBED)/conda/bin:$$PATH"
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+
+PACKAGES ?= ./...
+FUZZTIME ?= 1m
+
+.PHONY: build demo tools test lint generate bench soak clean
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo: build
+	rm -rf .demo
+	bin/runnel run examples/orders.yaml --data-dir .demo --until-idle
+	bin/runnel sql "SELECT * FROM ice.shop.orders" --data-dir .demo
+	bin/runnel sql "SELECT __reason, __payload FROM ice.shop.orders_rejected" --data-dir .demo
+
+# A tool that cannot be installed only skips the tests that need it.
+tools:
+	@test/testbed/install.sh || true
+
+test: tools
+	go test -json -timeout 25m $(PACKAGES) | go run ./test/report
+
+lint: tools
+	$(WITH_TOOLS) golangci-lint run $(PACKAGES)
+	$(WITH_TOOLS) buf lint
+	$(WITH_TOOLS) test/check-generated.sh
+	$(WITH_TOOLS) ruff check
+	$(WITH_TOOLS) ruff format --check
+	$(WITH_TOOLS) mypy
+
+generate: tools
+	$(WITH_TOOLS) buf generate
+
+bench: build tools
+	go run ./test/bench $(BENCHFLAGS)
+
+soak: tools
+	RUNNEL_SOAK=1 go test -json -count 1 -timeout 3h $(PACKAGES) | go run ./test/report
+	test/fuzz.sh $(FUZZTIME) $(PACKAGES)
+
+clean:
+	rm -rf bin .demo

@@ -1,0 +1,78 @@
+// Package layout checks what each program links. depguard sees only direct
+// imports, and a client library can also arrive by way of another package.
+package layout
+
+import (
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/runnelhq/runnel"
+
+func goTool(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.Command("go", args...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %s: %v\n%s", strings.Join(args, " "), err, &stderr)
+	}
+	return string(out)
+}
+
+// refuseLinks fails if pkg depends on a package at or under a forbidden path.
+func refuseLinks(t *testing.T, pkg string, forbidden ...string) {
+	t.Helper()
+	deps := strings.Fields(goTool(t, "list", "-deps", pkg))
+	if !slices.Contains(deps, pkg) {
+		t.Fatalf("go list did not find %s", pkg)
+	}
+	for _, path := range forbidden {
+		if i := slices.IndexFunc(deps, func(dep string) bool { return strings.HasPrefix(dep+"/", path+"/") }); i >= 0 {
+			t.Errorf("%s links %s", pkg, deps[i])
+		}
+	}
+}
+
+func TestHubLinksNoConnector(t *testing.T) {
+	refuseLinks(t, module+"/cmd/runnel",
+		module+"/plugins",
+		module+"/test",
+		"cloud.google.com",
+		"github.com/Azure",
+		"github.com/IBM/sarama",
+		"github.com/alexbrainman/odbc",
+		"github.com/apache/iceberg-go",
+		"github.com/aws",
+		"github.com/go-mysql-org",
+		"github.com/go-sql-driver",
+		"github.com/jackc",
+		"github.com/microsoft/go-mssqldb",
+		"github.com/sijms/go-ora",
+		"github.com/twmb/franz-go",
+		"gocloud.dev",
+		"modernc.org/sqlite",
+	)
+}
+
+func TestSDKRootLinksNoneOfItsSiblings(t *testing.T) {
+	refuseLinks(t, module+"/sdk", module+"/sdk/format", module+"/sdk/host", module+"/sdk/client", module+"/internal")
+}
+
+// A replace line breaks go install, and does not reach plugins that import the SDK.
+func TestModuleHasNoReplaceLines(t *testing.T) {
+	var mod struct {
+		Module  struct{ Path string }
+		Replace []struct{ Old struct{ Path string } }
+	}
+	if err := json.Unmarshal([]byte(goTool(t, "mod", "edit", "-json")), &mod); err != nil {
+		t.Fatal(err)
+	}
+	if mod.Module.Path != module || len(mod.Replace) > 0 {
+		t.Errorf("module %s replaces %v; want %s, replacing nothing", mod.Module.Path, mod.Replace, module)
+	}
+}
