@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"os"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/runnelhq/runnel/test/testbed/kafkabed"
+)
+
+const (
+	topic      = "events"
+	partitions = 4
+)
+
+// fillBroker starts a broker in this process, with the events in one topic.
+func fillBroker(ctx context.Context, e events) (*kafkabed.Broker, error) {
+	broker, err := kafkabed.Start(kfake.SeedTopics(partitions, topic))
+	if err != nil {
+		return nil, err
+	}
+	if err := produce(ctx, broker, e.Path); err != nil {
+		broker.Close()
+		return nil, err
+	}
+	return broker, nil
+}
+
+func produce(ctx context.Context, broker *kafkabed.Broker, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	client, err := broker.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	outcome := kgo.AbortingFirstErrPromise(client)
+	lines := bufio.NewScanner(f)
+	for n := int32(0); lines.Scan(); n++ {
+		record := &kgo.Record{Topic: topic, Partition: n % partitions, Value: bytes.Clone(lines.Bytes())}
+		client.Produce(ctx, record, outcome.Promise())
+	}
+	return errors.Join(lines.Err(), client.Flush(ctx), outcome.Err())
+}
