@@ -1,0 +1,185 @@
+package sql_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/runnelhq/runnel/core/sql"
+)
+
+const exprErrors = `
+	amout > 5                => 1:1 column "amout" is not in the input (did you mean "amount"?)
+	s = "shipped"            => 1:5 column "shipped" is not in the input (text goes in single quotes: 'shipped')
+	user.nme                 => 1:6 field "nme" is not in user (did you mean "name"?)
+	items.qty                => 1:7 items is an array, so pick an element first: items[1].qty
+	s.x                      => 1:3 s is STRING, which has no field "x"
+	UPPER(s).x               => 1:10 UPPER(s) is STRING, which has no field "x"
+	tags[0]                  => 1:5 array indexes start at 1
+	attrs['k']               => 1:6 looking up a key in a MAP is not supported yet
+	s = 1                    => 1:3 cannot compare STRING with INT
+	tags = tags              => 1:6 comparing values of type ARRAY<STRING> is not supported yet
+	date > 'monday'          => 1:8 "monday" is not a valid DATE such as
+	DATE '2024-13-01'        => 1:1 "2024-13-01" is not a valid DATE
+	'ë' + 1                  => 1:5 + takes numbers, but 'ë' is STRING
+	s || n                   => 1:3 || needs STRING here, but n is BIGINT: write CAST(n AS STRING)
+	ok AND n                 => 1:8 n is BIGINT, but a condition is needed
+	IF(ok, 1, 'a')           => 1:1 the result could be INT or STRING
+	CAST(n AS TIMESTAMP)     => 1:1 CAST from BIGINT to TIMESTAMP is not supported: use TO_TIMESTAMP_LTZ
+	CAST(s AS CHAR(3))       => 1:11 CAST to CHAR is not supported
+	CAST(s AS DECIMAL(39))   => 1:19 the precision must be a whole number from 1 to 38
+	ROUND(amount, n)         => 1:1 ROUND of a DECIMAL needs a constant
+	TO_TIMESTAMP_LTZ(n, 6)   => 1:1 the precision of TO_TIMESTAMP_LTZ must be 0
+	s LIKE 'a!' ESCAPE '!'   => 1:8 the pattern ends with its escape character
+	UPER(s)                  => 1:1 function UPER is not supported (did you mean "UPPER"?)
+	UPPER(s, s)              => 1:1 UPPER takes 1 argument, not 2
+	SUM(n)                   => 1:1 the aggregate SUM is not supported yet
+	n IN (SELECT 1)          => 1:7 a subquery is not supported yet
+	date + INTERVAL '1' DAY  => 1:8 INTERVAL is not supported yet
+	CURRENT_DATE             => 1:1 CURRENT_DATE is not supported yet
+	FLOOR(timestamp TO HOUR) => 1:17 FLOOR(time TO unit) is not supported yet
+	s NOT SIMILAR TO 'a'     => 1:7 SIMILAR TO is not supported yet
+	order > 1                => 1:1 expected an expression, found the keyword ORDER; if it is a name, write
+	n == 1                   => 1:3 == is not SQL: write =
+	s = 'open                => 1:5 this quote is never closed
+	2nd = 1                  => 1:1 2nd is not a number
+	(n                       => 1:3 expected ), but the SQL ends here
+	n 1                      => 1:3 expected the end, found 1`
+
+const queryErrors = `
+	SELECT a FROM t ORDER BY a          => 1:17 ORDER BY is not supported yet
+	SELECT a, SUM(b) FROM t GROUP BY a  => 1:25 GROUP BY is not supported yet
+	SELECT a FROM t LEFT JOIN u ON TRUE => 1:17 JOIN is not supported yet
+	SELECT a FROM t x JOIN u ON TRUE    => 1:19 JOIN is not supported yet
+	SELECT a FROM t, u                  => 1:16 JOIN is not supported yet
+	SELECT a FROM t WHER a = 1          => 1:17 expected WHERE, LIMIT or the end, found WHER
+	SELECT a FROM ice.my-db.t           => 1:21 a name with - in it must be in backticks
+	SELECT a FROM t LIMIT 1 OFFSET 2    => 1:25 OFFSET is not supported yet
+	SELECT a FROM t LIMIT 1.5           => 1:23 LIMIT must be a whole number
+	SELECT a FROM t; SELECT 1           => 1:18 more than one statement is not supported yet
+	SELECT DISTINCT a FROM t            => 1:8 DISTINCT is not supported yet
+	SELECT COUNT(*), a FROM t           => 1:8 COUNT(*) is not supported yet beside other columns
+	SELECT COUNT(a) FROM t              => 1:8 COUNT is not supported yet, except as
+	SELECT a.id, b.id FROM t            => 1:14 two output columns are named "id"
+	insert into t values (1)            => 1:1 INSERT is not supported yet`
+
+func wantError(t *testing.T, text string, err error, want string) {
+	t.Helper()
+	var e *sql.Error
+	if !errors.As(err, &e) {
+		t.Errorf("%.60s: got %v, want %s", text, err, want)
+	} else if got := fmt.Sprintf("%d:%d %s", e.Line, e.Column, e.Msg); !strings.HasPrefix(got, want) {
+		t.Errorf("%.60s\n got %s\nwant %s", text, got, want)
+	}
+}
+
+func TestErrorsNamePlaceAndCause(t *testing.T) {
+	schema := sample(t).Schema()
+	for _, row := range append(tableRows(exprErrors), [2]string{"ok AND\n  -- why\n  nope", `3:3 column "nope"`}) {
+		_, err := compile(row[0], schema)
+		wantError(t, row[0], err, row[1])
+	}
+	for _, row := range tableRows(queryErrors) {
+		_, err := sql.ParseQuery(row[0])
+		wantError(t, row[0], err, row[1])
+	}
+}
+
+func TestMissingIsTheWholePath(t *testing.T) {
+	schema := sample(t).Schema()
+	for text, want := range map[string]string{
+		"geo.lat.deg > 1": "geo lat deg", "user.work.zip": "user work zip", "items[1].sku": "items sku",
+		"items[nope].qty": "nope", "N": "N", "s.x": "", "s = 1": "",
+	} {
+		_, err := compile(text, schema)
+		var e *sql.Error
+		if !errors.As(err, &e) || !slices.Equal(e.Missing, strings.Fields(want)) {
+			t.Errorf("%s: got %#v, want Missing %q", text, err, want)
+		}
+	}
+}
+
+func TestQueries(t *testing.T) {
+	for text, want := range map[string]string{
+		"select * from t": `["t"] [*] <nil> -1`,
+		"SELECT a.b, c + 1, d AS `e f`, g h FROM ice.`my-db`.order WHERE a > 1 LIMIT 0;":  `["ice" "my-db" "order"] [b EXPR$1 e f h] a > 1 0`,
+		"SELECT value, type, timestamp, time, key, offset, partition, date, count FROM t": `["t"] [value type timestamp time key offset partition date count] <nil> -1`,
+		"SELECT count(*) FROM t":                `["t"] [count as EXPR$0] <nil> -1`,
+		"SELECT COUNT( * ) AS n FROM t LIMIT 5": `["t"] [count as n] <nil> 5`,
+	} {
+		q, err := sql.ParseQuery(text)
+		if err != nil {
+			t.Errorf("%s: %v", text, err)
+			continue
+		}
+		var names []string
+		if q.Count {
+			names = append(names, "count as "+q.CountName)
+		}
+		for _, item := range q.Select {
+			if item.Star {
+				item.Name = "*"
+			}
+			names = append(names, item.Name)
+		}
+		if got := fmt.Sprintf("%q %v %v %d", q.Table, names, q.Where, q.Limit); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	const n = 10_000
+	for _, text := range []string{
+		strings.Repeat("(", n), strings.Repeat("NOT ", n), strings.Repeat("- ", n), strings.Repeat("ABS(", n),
+		strings.Repeat("CASE ", n), "n" + strings.Repeat("+1", n), "n" + strings.Repeat(".a", n),
+		"n" + strings.Repeat(" IS NULL", n),
+	} {
+		if _, err := sql.ParseExpr(text); err == nil || !strings.Contains(err.Error(), "nested more than 200 deep") {
+			t.Errorf("%.20s: got %v", text, err)
+		}
+	}
+	_, err := sql.ParseExpr(strings.Repeat(" ", sql.MaxLength) + "1")
+	wantError(t, "long", err, "1:1 the SQL is 262145 bytes long")
+
+	for _, wide := range []string{strings.Repeat("n = 1 OR ", n) + "ok", "n IN (" + strings.Repeat("1, ", n) + "7)"} {
+		rec := sample(t)
+		p, err := compile(wide, rec.Schema())
+		if err != nil {
+			t.Fatalf("a long list is not deep, but: %v", err)
+		}
+		if values, _ := run(t, p, rec); values[0] != "true" {
+			t.Errorf("%.20s: got %s", wide, values[0])
+		}
+	}
+}
+
+// FuzzSQL checks that any text is refused with a position, or runs as promised.
+func FuzzSQL(f *testing.F) {
+	tables := []string{exprErrors, queryErrors}
+	for _, table := range valueTables {
+		tables = append(tables, table)
+	}
+	for _, table := range tables {
+		for _, row := range tableRows(table) {
+			f.Add(row[0])
+		}
+	}
+	rec := sample(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		_, queryErr := sql.ParseQuery(text)
+		_, listErr := sql.ParseSelectList(text)
+		p, exprErr := compile(text, rec.Schema())
+		for _, err := range []error{queryErr, listErr, exprErr} {
+			var e *sql.Error
+			if err != nil && (!errors.As(err, &e) || e.Line < 1 || e.Column < 1) {
+				t.Fatalf("error without a position: %v", err)
+			}
+		}
+		if exprErr == nil {
+			run(t, p, rec)
+		}
+	})
+}
