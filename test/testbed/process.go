@@ -56,6 +56,9 @@ func Start(t testing.TB, cmd *exec.Cmd, end syscall.Signal) *Process {
 	return p
 }
 
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
 // Exited reports whether the process has ended. From then on Cmd.ProcessState
 // says how.
 func (p *Process) Exited() bool {
