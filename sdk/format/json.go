@@ -1,8 +1,220 @@
 package format
 
-import "github.com/runnelhq/runnel/sdk"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
 
-// NewJSON returns a decoder for records that are each one JSON object.
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+const (
+	sampleRecords = 10_000
+	sampleBytes   = 16 << 20
+	batchRecords  = 16 << 10
+	batchBytes    = 4 << 20
+	// columnBytes is how much a batch's columns should take at most, nulls included.
+	columnBytes = 8 << 20
+	// mostTries is how many proposals one record may take part in. It may need
+	// one to learn the layout, one for its keys, and more for siblings.
+	mostTries = 5
+)
+
+// jsonDecoder decodes a chunk in passes. A pass sets aside the records that need
+// a column which the layout lacks. Those alone are sampled, one proposal covers
+// them all, and the chunk is decoded again. A steady stream takes one pass.
+type jsonDecoder struct {
+	cfg      Config
+	dataset  sdk.Dataset
+	out      sdk.Output
+	declared *arrow.StructType
+
+	reader rowReader
+	// schema is that of the batches, and nil until the hub has given a layout.
+	schema  *arrow.Schema
+	keepRaw bool
+	raw     *column
+	// listRatio is the room that the last batch's lists took for each byte read.
+	listRatio int
+
+	// What the last pass found.
+	rows    int
+	faults  []recordFault
+	waiting []int
+	// tries holds the records of this chunk that have been sampled.
+	tries map[int]try
+}
+
+type recordFault struct {
+	index int
+	fault
+}
+
+type try struct {
+	count int
+	fault fault // why the record is rejected if it is still waiting at the end
+}
+
+// NewJSON returns a decoder for records that are each one JSON object. It
+// proposes the dataset's schema to out.
 func NewJSON(cfg Config, d sdk.Dataset, out sdk.Output) (Decoder, error) {
-	return nil, sdk.Fatalf("JSON decoding is not built yet")
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	fields, err := cfg.declared()
+	if err != nil {
+		return nil, err
+	}
+	dec := &jsonDecoder{cfg: cfg, dataset: d, out: out, declared: arrow.StructOf(fields...)}
+	dec.raw = newColumn(arrow.Field{Type: arrow.StructOf(sdk.RawSchema.Fields()...)}, nil, nil)
+	dec.reader.maxDepth = cmp.Or(cfg.MaxDepth, defaultMaxDepth)
+	dec.reader.maxColumns = cmp.Or(cfg.MaxColumns, defaultMaxColumns)
+	dec.reader.root = newColumn(arrow.Field{Type: dec.declared}, dec.declared, nil)
+	return dec, nil
+}
+
+func (d *jsonDecoder) Want() (records, bytes int) {
+	if d.schema == nil {
+		return sampleRecords, sampleBytes
+	}
+	records = min(batchRecords, max(1, columnBytes/max(1, d.reader.root.rowBytes)))
+	return records, min(batchBytes, columnBytes/max(1, d.listRatio))
+}
+
+func (d *jsonDecoder) Decode(ctx context.Context, c Chunk) (sdk.SourceBatch, error) {
+	size := 0
+	for _, v := range c.Values {
+		if len(v) <= d.cfg.RecordLimit() {
+			size += len(v)
+		}
+	}
+	if size > math.MaxInt32 {
+		return sdk.SourceBatch{}, sdk.Fatalf("cannot decode %d bytes as one batch: the source must cut its chunks as Want says", size)
+	}
+	d.tries = nil
+	for d.pass(c.Values); d.needsLayout(); d.pass(c.Values) {
+		if err := d.propose(ctx, c.Values); err != nil {
+			return sdk.SourceBatch{}, err
+		}
+	}
+	d.listRatio = d.reader.spent / max(1, size)
+	return d.batch(c)
+}
+
+// pass decodes the records with the layout at hand.
+func (d *jsonDecoder) pass(records [][]byte) {
+	r, limit := &d.reader, d.cfg.RecordLimit()
+	r.root.truncate(0)
+	r.spent = 0
+	d.rows, d.faults, d.waiting = 0, d.faults[:0], d.waiting[:0]
+	for i, record := range records {
+		if len(record) > limit {
+			d.faults = append(d.faults, recordFault{i, fault{kind: faultSize}})
+			continue
+		}
+		spent := r.spent
+		ok := r.read(record, d.rows)
+		if ok && !r.novel {
+			d.rows++
+			continue
+		}
+		r.root.truncate(d.rows)
+		r.spent = spent
+		if !ok {
+			d.faults = append(d.faults, recordFault{i, r.fault})
+		} else if t := d.tries[i]; t.count >= mostTries {
+			d.faults = append(d.faults, recordFault{i, t.fault})
+		} else {
+			d.waiting = append(d.waiting, i)
+		}
+	}
+}
+
+func (d *jsonDecoder) needsLayout() bool {
+	if len(d.waiting) > 0 || d.schema != nil {
+		return len(d.waiting) > 0
+	}
+	// Only the hub can say how rows must look, and what becomes of a misfit.
+	for _, f := range d.faults {
+		if f.isMisfit() {
+			return true
+		}
+	}
+	return d.rows > 0
+}
+
+// propose samples the waiting records, and adopts the layout that they lead to.
+func (d *jsonDecoder) propose(ctx context.Context, records [][]byte) error {
+	r := &d.reader
+	picked := d.waiting[:min(len(d.waiting), sampleRecords)]
+	if d.tries == nil {
+		d.tries = make(map[int]try, len(picked))
+	}
+	for _, i := range picked {
+		d.tries[i] = try{d.tries[i].count + 1, fault{kind: faultNoPlace}}
+	}
+	sum := r.sample(records, picked, func(i int, f fault) { d.tries[i] = try{d.tries[i].count, f} })
+	if sum.isLeaf() && d.schema != nil {
+		for _, i := range picked {
+			d.tries[i] = try{mostTries, d.tries[i].fault}
+		}
+		return nil
+	}
+	fields := r.root.proposedFields(sum)
+	if d.schema == nil && d.declared.NumFields() > 0 {
+		r.sortBySight(fields, records)
+	}
+	layout, err := d.out.Propose(ctx, d.dataset, arrow.NewSchema(fields, nil))
+	if err != nil {
+		return fmt.Errorf("propose the schema of %s: %w", d.dataset, err)
+	}
+	r.root = newColumn(arrow.Field{Type: arrow.StructOf(layout.Schema.Fields()...)}, d.declared, nil)
+	r.misfit, d.keepRaw, d.schema = layout.Misfit, layout.KeepRaw, layout.BatchSchema()
+	return nil
+}
+
+// batch returns the outcome of the last pass.
+func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
+	b := sdk.SourceBatch{Batch: sdk.Batch{Dataset: d.dataset}}
+	for _, f := range d.faults {
+		record, origin := c.Values[f.index], string(c.Origin(nil, f.index))
+		reject := sdk.Reject{Source: origin}
+		if f.kind == faultSize {
+			reject = d.cfg.TooLarge(origin, int64(len(record)))
+		} else {
+			reject.Reason, reject.Error = d.reader.explain(f.fault, record)
+		}
+		if f.isMisfit() && d.reader.misfit == sdk.MisfitFail {
+			return sdk.SourceBatch{}, sdk.Fatalf("%s: %s (typeChange is fail; with reject, the flow would set the record aside and go on)", origin, reject.Error)
+		}
+		reject.Payload = record
+		b.Rejects = append(b.Rejects, reject)
+	}
+	if d.rows > 0 {
+		b.Record = d.reader.root.record(d.schema, d.rows)
+		if d.keepRaw {
+			b.Raw = d.rawRecord(c)
+		}
+	}
+	return b, nil
+}
+
+func (d *jsonDecoder) rawRecord(c Chunk) arrow.RecordBatch {
+	origins, payloads := d.raw.children[0], d.raw.children[1]
+	origins.truncate(0)
+	payloads.truncate(0)
+	faults := d.faults
+	for i, record := range c.Values {
+		if len(faults) > 0 && faults[0].index == i {
+			faults = faults[1:]
+			continue
+		}
+		origins.data = c.Origin(origins.data, i)
+		origins.endBytes()
+		payloads.putBytes(record)
+	}
+	return d.raw.record(sdk.RawSchema, d.rows)
 }

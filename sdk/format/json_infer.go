@@ -1,0 +1,153 @@
+package format
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// sample returns the shape of what has no column yet in the picked records. It
+// leaves out those that would be rejected anyway, and tells refuse why.
+func (r *rowReader) sample(records [][]byte, picked []int, refuse func(i int, f fault)) *shape {
+	r.root.truncate(0)
+	sum, kept := r.sum(records, picked, nil, refuse)
+	if r.misfit != sdk.MisfitColumn && sum.loser(sum) != nil {
+		sum, _ = r.sum(records, kept, sum, refuse)
+	}
+	return sum
+}
+
+// sum merges records' shapes. Given the sum of an earlier pass, it also leaves
+// out the records whose values are of a kind that lost there.
+func (r *rowReader) sum(records [][]byte, picked []int, earlier *shape, refuse func(int, fault)) (sum *shape, kept []int) {
+	defer func() { r.notes = nil }()
+	sum = &shape{col: r.root}
+	room := max(0, r.maxColumns-r.root.leaves())
+	for _, i := range picked {
+		r.notes, r.noted, r.spent = &shape{col: r.root}, 0, 0
+		ok := r.read(records[i], 0)
+		r.root.truncate(0)
+		if !ok {
+			refuse(i, r.fault)
+			continue
+		}
+		if earlier != nil {
+			if lost := earlier.loser(r.notes); lost != nil {
+				refuse(i, fault{kind: faultMixed, detail: lost.path()})
+				continue
+			}
+		}
+		growth := sum.growth(r.notes)
+		if growth > room {
+			refuse(i, fault{kind: faultColumns})
+			continue
+		}
+		room -= growth
+		sum.merge(r.notes)
+		kept = append(kept, i)
+	}
+	return sum, kept
+}
+
+// note adds the value at p to s.
+func (r *rowReader) note(s *shape, p, depth int) int {
+	first := r.at(p)
+	if first != '{' && first != '[' {
+		end := r.scalar(p)
+		if end != failed && first != 'n' {
+			s.addScalar(classify(r.b[p:end]))
+		}
+		return end
+	}
+	if depth >= r.maxDepth {
+		return r.fail(fault{kind: faultDepth, at: p})
+	}
+	var key []byte
+	var more bool
+	before, count := r.scalars, &s.arrays
+	if first == '[' {
+		s.seen |= seenArray
+		for p, more = r.item(p+1, true, ']'); more; {
+			p, more = r.item(r.note(s.element(nil), p, depth+1), false, ']')
+		}
+	} else {
+		s.seen, count = s.seen|seenObject, &s.objects
+		s.visits++
+		for key, p, more = r.member(p+1, true); more; {
+			key, p, more = r.member(r.noteMember(s, key, s.visits, p, depth+1), false)
+		}
+	}
+	if r.scalars > before {
+		*count++
+	}
+	return p
+}
+
+// noteMember adds a member of the object that has the given number to s.
+func (r *rowReader) noteMember(s *shape, key []byte, object, p, depth int) int {
+	member := s.byName[string(key)]
+	if member == nil {
+		// Stop early on a record of countless keys. A parent's first key only
+		// takes the parent's place as a leaf.
+		if len(s.fields) > 0 {
+			r.noted++
+		}
+		if r.noted > r.maxColumns {
+			return r.fail(fault{kind: faultColumns})
+		}
+		member = s.member(string(key), nil)
+	}
+	if member.visited == object {
+		return r.fail(fault{kind: faultDuplicate, detail: member.path()})
+	}
+	member.visited = object
+	return r.note(member, p, depth)
+}
+
+// classify returns the narrowest kind of scalar that holds a JSON value other than null.
+func classify(lit []byte) seen {
+	switch c := lit[0]; {
+	case c == 't' || c == 'f':
+		return seenBool
+	case c != '-' && !isDigit(c):
+		return seenText
+	case !isInteger(lit):
+		return seenFraction
+	case len(lit) <= 15:
+		return seenInt
+	}
+	if _, ok := toInt64(lit); !ok {
+		return seenText
+	}
+	if _, ok := toFloat64(lit); !ok {
+		return seenInt | seenInexactInt
+	}
+	return seenInt
+}
+
+// sortBySight puts fields in the order in which the records first name them.
+// Declared fields need this, since settings have no order.
+func (s *scanner) sortBySight(fields []arrow.Field, records [][]byte) {
+	const unseen = 1 << 30
+	rank := make(map[string]int, len(fields))
+	for _, f := range fields {
+		rank[f.Name] = unseen
+	}
+	ranked := 0
+	for _, record := range records {
+		if ranked == len(fields) {
+			break
+		}
+		s.b = record
+		for key, p, more := s.member(s.start()+1, true); more; key, p, more = s.member(s.skip(p, 1), false) {
+			if rank[string(key)] == unseen {
+				rank[string(key)] = ranked
+				ranked++
+			}
+		}
+	}
+	slices.SortStableFunc(fields, func(a, b arrow.Field) int { return cmp.Compare(rank[a.Name], rank[b.Name]) })
+}

@@ -1,0 +1,222 @@
+package format
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// seen is a set of the kinds of value that a field has had.
+type seen uint8
+
+const (
+	seenBool seen = 1 << iota
+	seenInt
+	seenInexactInt // beside seenInt: a double would round it
+	seenFraction
+	seenText
+	seenObject
+	seenArray
+
+	seenScalar = seenBool | seenInt | seenInexactInt | seenFraction | seenText
+)
+
+// shape sums up the values that a sample has for one field. The tree holds what
+// has no column yet, and the path of existing columns that leads there.
+type shape struct {
+	name   string
+	parent *shape
+	col    *column // the field's column, if it has one
+
+	seen seen
+	// These count values that could give a type, so not null, [] or {}.
+	scalars, objects, arrays int
+
+	fields []*shape // in the order first seen
+	byName map[string]*shape
+	elem   *shape
+
+	visits  int // objects met, to number them
+	visited int // the number of the parent's object in which this key last stood
+}
+
+// of returns the shape of an existing column, under the root s.
+func (s *shape) of(c *column) *shape {
+	switch {
+	case c.parent == nil:
+		return s
+	case c.parent.kind == kindStruct:
+		return s.of(c.parent).member(c.field.Name, c)
+	}
+	return s.of(c.parent).element(c)
+}
+
+func (s *shape) member(name string, c *column) *shape {
+	f := s.byName[name]
+	if f == nil {
+		if s.byName == nil {
+			s.byName = map[string]*shape{}
+		}
+		f = &shape{name: name, parent: s, col: c}
+		s.fields, s.byName[name] = append(s.fields, f), f
+	}
+	return f
+}
+
+func (s *shape) element(c *column) *shape {
+	if s.elem == nil {
+		s.elem = &shape{parent: s, col: c}
+	}
+	return s.elem
+}
+
+func (s *shape) addScalar(kind seen) {
+	s.seen |= kind
+	s.scalars++
+}
+
+func (s *shape) path() string {
+	switch {
+	case s.parent == nil:
+		return ""
+	case s.parent.elem == s:
+		return s.parent.path() + "[]"
+	}
+	return joinPath(s.parent.path(), s.name)
+}
+
+func (s *shape) isLeaf() bool { return len(s.fields) == 0 && s.elem == nil }
+
+func (s *shape) merge(add *shape) {
+	s.seen |= add.seen
+	s.scalars += add.scalars
+	s.objects += add.objects
+	s.arrays += add.arrays
+	for _, f := range add.fields {
+		s.member(f.name, f.col).merge(f)
+	}
+	if add.elem != nil {
+		s.element(add.elem.col).merge(add.elem)
+	}
+}
+
+// growth counts the leaf columns that merging add into s would add. s may be nil.
+func (s *shape) growth(add *shape) int {
+	var have shape
+	if s != nil {
+		have = *s
+	}
+	n := 0
+	for _, f := range add.fields {
+		n += have.byName[f.name].growth(f)
+	}
+	if add.elem != nil {
+		n += have.elem.growth(add.elem)
+	}
+	switch {
+	case s == nil && add.col == nil:
+		return max(n, 1)
+	case have.isLeaf() && (add.col == nil || add.col.kind == kindUntyped):
+		return max(n-1, 0) // it has been counted as a leaf itself
+	}
+	return n
+}
+
+// winner returns the commonest of scalars, objects and arrays, or none.
+func (s *shape) winner() seen {
+	switch most := max(s.scalars, s.objects, s.arrays); most {
+	case 0:
+		return 0
+	case s.scalars:
+		return seenScalar
+	case s.objects:
+		return seenObject
+	}
+	return seenArray
+}
+
+// loser returns a field of part that has a value of a kind that lost in s, or
+// nil. Part must have been merged into s, or be s.
+func (s *shape) loser(part *shape) *shape {
+	if w := s.winner(); w != 0 && part.seen&^w != 0 {
+		return part
+	}
+	for _, f := range part.fields {
+		if lost := s.byName[f.name].loser(f); lost != nil {
+			return lost
+		}
+	}
+	if part.elem == nil {
+		return nil
+	}
+	return s.elem.loser(part.elem)
+}
+
+// inferred returns the field for a shape that has no typed column.
+func (s *shape) inferred(name string) arrow.Field {
+	f := arrow.Field{Name: name, Type: arrow.Null, Nullable: true}
+	switch s.winner() {
+	case seenScalar:
+		f.Type = scalarType(s.seen & seenScalar)
+	case seenArray:
+		f.Type = arrow.ListOfField(s.elem.inferred("item"))
+	case seenObject:
+		fields := make([]arrow.Field, len(s.fields))
+		for i, member := range s.fields {
+			fields[i] = member.inferred(member.name)
+		}
+		f.Type = arrow.StructOf(fields...)
+	}
+	return sdk.MarkInferred(f)
+}
+
+func scalarType(kinds seen) arrow.DataType {
+	switch kinds {
+	case seenBool:
+		return arrow.FixedWidthTypes.Boolean
+	case seenInt, seenInt | seenInexactInt:
+		return arrow.PrimitiveTypes.Int64
+	case seenFraction, seenFraction | seenInt:
+		return arrow.PrimitiveTypes.Float64
+	}
+	return arrow.BinaryTypes.String
+}
+
+// proposal returns what to propose for an existing column: what s, which may be
+// nil, adds to it, and whatever of it was declared.
+func (c *column) proposal(s *shape) arrow.Field {
+	if s == nil {
+		s = &shape{}
+	}
+	f := arrow.Field{Name: c.field.Name, Type: c.declared, Nullable: true}
+	switch {
+	case s.isLeaf() && c.declared != nil:
+	case c.kind == kindStruct:
+		f.Type = arrow.StructOf(c.proposedFields(s)...)
+	case c.kind == kindList:
+		f.Type = arrow.ListOfField(c.elem.proposal(s.elem))
+	case c.kind == kindMap:
+		f.Type = arrow.MapOfFields(c.keys.field, c.elem.proposal(s.elem))
+	default:
+		return s.inferred(f.Name)
+	}
+	if c.declared == nil {
+		return sdk.MarkInferred(f)
+	}
+	return f
+}
+
+func (c *column) proposedFields(s *shape) []arrow.Field {
+	var fields []arrow.Field
+	for _, child := range c.children {
+		if sub := s.byName[child.field.Name]; sub != nil || child.declared != nil {
+			fields = append(fields, child.proposal(sub))
+		}
+	}
+	for _, member := range s.fields {
+		if member.col == nil {
+			fields = append(fields, member.inferred(member.name))
+		}
+	}
+	return fields
+}
