@@ -1,0 +1,132 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+type localStore struct{ where location }
+
+func (s localStore) check(context.Context) error {
+	info, err := os.Stat(s.where.base)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return sdk.FieldErrorf("path", "%s does not exist: create it, or correct the path (a relative one starts at the working directory)", absolute(s.where.base))
+	case err != nil:
+		return sdk.FieldErrorf("path", "%w", err)
+	case !info.IsDir() && s.where.pattern != "":
+		return sdk.FieldErrorf("path", "%s is not a folder, so the pattern can match nothing", s.where.base)
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return sdk.FieldErrorf("path", "%s is a pipe or a device, in which reading cannot resume: write its content to a file", s.where.base)
+	}
+	return nil
+}
+
+func (s localStore) list(ctx context.Context, visit func(string, version)) error {
+	return s.walk(ctx, "", nil, visit)
+}
+
+// walk visits what is at rel. It follows links, but not back into a folder above.
+func (s localStore) walk(ctx context.Context, rel string, above []fs.FileInfo, visit func(string, version)) error {
+	name := path.Join(s.where.base, rel)
+	info, err := os.Stat(name)
+	if err != nil {
+		return unlessGone(err)
+	}
+	if info.Mode().IsRegular() && (rel == "" || s.where.selects(rel)) {
+		visit(name, versionOf(info))
+	}
+	if !info.IsDir() || rel != "" && !s.where.enters(rel) ||
+		slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
+		return ctx.Err()
+	}
+	entries, err := os.ReadDir(name)
+	if err != nil {
+		return unlessGone(err)
+	}
+	above = append(above, info)
+	for _, entry := range entries {
+		if s.where.hides(entry.Name()) {
+			continue
+		}
+		if err := s.walk(ctx, path.Join(rel, entry.Name()), above, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unlessGone lets a listing pass over what was deleted under it.
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return localError(err)
+}
+
+func localError(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errGone
+	case errors.Is(err, fs.ErrPermission):
+		return sdk.Fatalf("%w: let Runnel's user read it, or narrow path", err)
+	}
+	return err
+}
+
+func versionOf(info fs.FileInfo) version {
+	tag := strconv.FormatInt(info.Size(), 36) + "-" + strconv.FormatInt(info.ModTime().UnixNano(), 36)
+	return version{tag: tag, size: info.Size(), written: info.ModTime()}
+}
+
+func (localStore) open(_ context.Context, name string, offset int64) (io.ReadCloser, version, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, version{}, localError(err)
+	}
+	info, err := f.Stat()
+	if err == nil && info.IsDir() {
+		err = errGone
+	}
+	if err != nil {
+		return nil, version{}, errors.Join(err, f.Close())
+	}
+	return &localReader{file: f, offset: offset}, versionOf(info), nil
+}
+
+// localReader notices a file being rewritten in place, which would otherwise
+// join half an old line to half a new one: after each read, the end of the one
+// before must still be there.
+type localReader struct {
+	file   *os.File
+	offset int64
+	last   []byte
+	again  [4096]byte
+}
+
+func (r *localReader) Read(p []byte) (int, error) {
+	n, err := r.file.ReadAt(p, r.offset)
+	if errors.Is(err, io.EOF) { // callers ask for no more than the file had
+		return 0, errChanged
+	} else if err != nil {
+		return 0, err
+	}
+	again := r.again[:len(r.last)]
+	if _, err := r.file.ReadAt(again, r.offset-int64(len(again))); err != nil || !bytes.Equal(again, r.last) {
+		return 0, errChanged
+	}
+	r.offset += int64(n)
+	r.last = append(r.last[:0], p[max(0, n-len(r.again)):n]...)
+	return n, nil
+}
+
+func (r *localReader) Close() error { return r.file.Close() }
