@@ -1,0 +1,190 @@
+package kafka
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/format"
+)
+
+type sourceConfig struct {
+	BootstrapServers     []string          `json:"bootstrapServers,omitempty" jsonschema_extras:"x-alias=bootstrap.servers" jsonschema_description:"Brokers to ask first, as host:port. Required here or in properties."`
+	Topic                string            `json:"topic,omitempty" jsonschema_description:"The topic to read; % is a wildcard."`
+	Topics               []string          `json:"topics,omitempty" jsonschema_description:"The topics to read, in place of topic."`
+	ExcludeTopics        []string          `json:"excludeTopics,omitempty" jsonschema_description:"Topics that a wildcard must not match."`
+	Format               string            `json:"format,omitempty" jsonschema:"default=json" jsonschema_description:"json decodes each value; raw gives topic, partition, offset, timestamp, key and value."`
+	GroupID              string            `json:"groupId,omitempty" jsonschema_extras:"x-alias=group.id" jsonschema_description:"A consumer group, whose offsets start a new flow and follow its checkpoints."`
+	AutoOffsetReset      string            `json:"autoOffsetReset,omitempty" jsonschema_extras:"x-alias=auto.offset.reset" jsonschema_description:"Where a new flow starts without a group's offset: earliest (the default), latest or none."`
+	FailOnDataLoss       bool              `json:"failOnDataLoss,omitempty" jsonschema:"default=true" jsonschema_description:"Fail if records were deleted before they were read."`
+	PartitionDiscoveryMs int32             `json:"partitionDiscoveryMs,omitempty" jsonschema:"default=30000,minimum=0" jsonschema_description:"How often to look for new partitions and topics; 0 looks only at the start."`
+	Properties           map[string]string `json:"properties,omitempty" jsonschema_extras:"x-rest=true,x-secret=true" jsonschema_description:"Kafka's own client properties, such as security.protocol."`
+	format.Config
+}
+
+const (
+	formatJSON = "json"
+	formatRaw  = "raw"
+
+	resetEarliest = "earliest"
+	resetLatest   = "latest"
+	resetNone     = "none"
+)
+
+// ackPatience is short, because a later ack makes up for a lost one.
+const ackPatience = 10 * time.Second
+
+type source struct {
+	env     *sdk.Env
+	config  sourceConfig
+	cluster *cluster
+	topics  *selection
+	groupID string
+	reset   string
+	limits  fetchLimits
+	unused  []string // properties without effect
+
+	// Splits alone uses this: the ids of the splits that the hub holds.
+	active map[string]bool
+
+	// Ack alone uses these.
+	group      group
+	unsent     map[topicPartition]int64
+	ackFailing bool
+}
+
+func newSource(env *sdk.Env, config sourceConfig) (*source, error) {
+	ps := &properties{values: config.Properties}
+	s := &source{
+		env:     env,
+		config:  config,
+		cluster: newCluster(readClientOptions(config.BootstrapServers, ps)),
+		groupID: ps.either("groupId", config.GroupID, "group.id"),
+		active:  map[string]bool{},
+		unsent:  map[topicPartition]int64{},
+	}
+	s.group = group{cluster: s.cluster, id: s.groupID}
+	s.limits = readFetchLimits(ps, s.cluster.opts.requestTimeout)
+	s.reset = readReset(ps, config.AutoOffsetReset, s.groupID)
+	if p := ps.get("isolation.level"); p.given && !strings.EqualFold(p.value, "read_committed") {
+		ps.fail(p.errorf("must be read_committed, so that aborted records never reach the target: remove it"))
+	}
+	var err error
+	if s.unused, err = ps.finish(); err != nil {
+		return nil, err
+	}
+	if s.topics, err = newSelection(config.Topic, config.Topics, config.ExcludeTopics); err != nil {
+		return nil, err
+	}
+	if err := checkFormat(config); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// readReset knows librdkafka's words too.
+func readReset(ps *properties, setting, groupID string) string {
+	value := ps.either("autoOffsetReset", setting, "auto.offset.reset")
+	switch strings.ToLower(value) {
+	case "", resetEarliest, "smallest", "beginning":
+		return resetEarliest
+	case resetLatest, "largest", "end":
+		return resetLatest
+	case resetNone, "error":
+		if groupID == "" {
+			ps.fail(sdk.FieldErrorf("autoOffsetReset", "none starts from a group's offsets: set groupId, or use earliest or latest"))
+		}
+	default:
+		ps.fail(sdk.FieldErrorf("autoOffsetReset", "is %q, and must be earliest, latest or none", value))
+	}
+	return resetNone
+}
+
+func checkFormat(config sourceConfig) error {
+	switch name := strings.ToLower(config.Format); name {
+	case formatJSON:
+	case formatRaw:
+		if len(config.Schema) > 0 {
+			return sdk.FieldErrorf("schema", "does not apply to format raw, whose columns are fixed: remove it")
+		}
+	case "avro", "protobuf", "csv", "debezium-json":
+		return sdk.FieldErrorf("format", "%s is not built yet: use json, or raw to keep the bytes", name)
+	default:
+		return sdk.FieldErrorf("format", "is %q, and must be json or raw", config.Format)
+	}
+	return config.Validate()
+}
+
+func (s *source) Plan() sdk.Plan {
+	var plan sdk.Plan
+	for _, entry := range s.topics.entries {
+		plan.Resources = append(plan.Resources, "kafka://"+entry)
+	}
+	return plan
+}
+
+func (s *source) Check(ctx context.Context) error {
+	if len(s.unused) > 0 {
+		s.env.Log.Info("these Kafka properties have no effect here", "properties", strings.Join(s.unused, ", "))
+	}
+	if tls := s.cluster.opts.tls; tls != nil && tls.skipChain {
+		s.env.Log.Warn("brokers' certificates are not verified, because enable.ssl.certificate.verification is false")
+	}
+	datasets, err := s.Discover(ctx)
+	if err == nil && len(datasets) == 0 {
+		s.env.Log.Warn("no topic that this user may see matches yet", "topics", strings.Join(s.topics.entries, ", "))
+	}
+	return err
+}
+
+func (s *source) Discover(ctx context.Context) ([]sdk.Dataset, error) {
+	var topics map[string]topicInfo
+	err := persist(ctx, s.cluster.opts.patience, func() (err error) {
+		topics, err = s.topics.require(ctx, s.cluster)
+		return err
+	})
+	var datasets []sdk.Dataset
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		datasets = append(datasets, sdk.Dataset{Name: name})
+	}
+	return datasets, err
+}
+
+// Ack moves the group's offsets. The checkpoint, not the group, is what a flow
+// resumes from, so a failure that may pass is not worth a restart.
+func (s *source) Ack(ctx context.Context, splits []sdk.Split) error {
+	if s.groupID == "" {
+		return nil
+	}
+	for _, split := range splits {
+		tp, at, err := decodeSplit(split)
+		if err != nil {
+			return err
+		}
+		s.unsent[tp] = at.Offset
+	}
+	if len(s.unsent) == 0 {
+		return nil
+	}
+	brief, cancel := context.WithTimeoutCause(ctx, ackPatience, noAnswer(ackPatience))
+	defer cancel()
+	err := persist(brief, ackPatience, func() error { return s.group.commit(brief, s.unsent) })
+	switch {
+	case err == nil:
+		clear(s.unsent)
+	case sdk.IsFatal(err) || ctx.Err() != nil:
+		return err
+	case !s.ackFailing:
+		s.env.Log.Warn("could not commit the group's offsets; will try again after the next checkpoint", "error", err)
+	}
+	s.ackFailing = err != nil
+	return nil
+}
+
+func (s *source) Close() error {
+	s.cluster.close()
+	return nil
+}

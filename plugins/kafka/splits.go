@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+const positionVersion = 1
+
+// position is what a checkpoint holds of a split, which is one partition.
+type position struct {
+	TopicID   string `json:"topicId,omitempty"`
+	Partition int32  `json:"partition"`
+	// Offset is the next one to read.
+	Offset int64 `json:"offset"`
+}
+
+func (p position) encode() []byte { return sdk.EncodeState(positionVersion, p) }
+
+func decodeSplit(split sdk.Split) (topicPartition, position, error) {
+	var at position
+	_, err := sdk.DecodeState(split.Position, positionVersion, &at)
+	return topicPartition{split.Dataset.Name, at.Partition}, at, err
+}
+
+// Splits adds a split for each partition that has none.
+func (s *source) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsResult, error) {
+	result := sdk.SplitsResult{Again: time.Duration(s.config.PartitionDiscoveryMs) * time.Millisecond}
+	if req.Restored != nil {
+		for _, split := range req.Restored.Active {
+			if s.topics.selects(split.Dataset.Name, false) {
+				s.active[split.ID] = true
+			} else {
+				result.Remove = append(result.Remove, split.ID)
+			}
+		}
+	}
+	for _, split := range req.Finished {
+		delete(s.active, split.ID)
+	}
+
+	find, patience := s.topics.find, time.Duration(0)
+	if req.Restored != nil {
+		find, patience = s.topics.require, s.cluster.opts.patience
+	}
+	err := persist(ctx, patience, func() error {
+		topics, err := find(ctx, s.cluster)
+		if err == nil {
+			result.Add, err = s.newSplits(ctx, topics, req.Restored != nil && req.Restored.Initial)
+		}
+		return err
+	})
+	if err != nil && req.Restored == nil && !sdk.IsFatal(err) && ctx.Err() == nil {
+		// The reader decides when an outage has lasted too long.
+		s.env.Log.Warn("could not look for new partitions; will try again", "error", err)
+		return result, nil
+	}
+	for _, split := range result.Add {
+		s.active[split.ID] = true
+	}
+	return result, err
+}
+
+func (s *source) newSplits(ctx context.Context, topics map[string]topicInfo, initial bool) ([]sdk.Split, error) {
+	var partitions []topicPartition
+	leaders := map[topicPartition]leader{}
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		for _, index := range slices.Sorted(maps.Keys(topics[name].leaders)) {
+			if tp := (topicPartition{name, index}); !s.active[tp.String()] {
+				partitions = append(partitions, tp)
+				leaders[tp] = topics[name].leaders[index]
+			}
+		}
+	}
+	// What appears after the flow's first start is read whole, or its first
+	// records would be skipped.
+	which, committed := sarama.OffsetOldest, map[topicPartition]int64{}
+	if initial {
+		var err error
+		if committed, err = s.groupOffsets(ctx, partitions); err != nil {
+			return nil, err
+		}
+		if s.reset == resetLatest {
+			which = sarama.OffsetNewest
+		}
+	}
+	offsets := s.cluster.listOffsets(ctx, leaders, which)
+	splits := make([]sdk.Split, len(partitions))
+	for i, tp := range partitions {
+		offset, ok := committed[tp]
+		if !ok {
+			if initial && s.reset == resetNone {
+				return nil, sdk.FieldErrorf("autoOffsetReset", "is none, and group %q gives no offset for topic %q partition %d "+
+					"(a fresh start ignores them all). Set it to earliest or latest", s.groupID, tp.topic, tp.index)
+			}
+			if err := offsets[tp].err; err != nil {
+				return nil, err
+			}
+			offset = offsets[tp].offset
+		}
+		at := position{TopicID: topics[tp.topic].id, Partition: tp.index, Offset: offset}
+		splits[i] = sdk.Split{ID: tp.String(), Dataset: sdk.Dataset{Name: tp.topic}, Position: at.encode()}
+	}
+	return splits, nil
+}
+
+func (s *source) groupOffsets(ctx context.Context, partitions []topicPartition) (map[topicPartition]int64, error) {
+	if s.groupID == "" || s.env.Fresh || len(partitions) == 0 {
+		return map[topicPartition]int64{}, nil
+	}
+	g := group{cluster: s.cluster, id: s.groupID}
+	return g.offsets(ctx, partitions)
+}
