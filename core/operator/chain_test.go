@@ -35,7 +35,7 @@ func schemaOf(fields ...arrow.Field) *arrow.Schema { return arrow.NewSchema(fiel
 func record(t testing.TB, schema *arrow.Schema, rows string) arrow.RecordBatch {
 	t.Helper()
 	twice := strings.NewReader("[" + rows + "," + rows + "]")
-	rec, _, err := array.RecordFromJSON(memory.NewGoAllocator(), schema, twice, array.WithUseNumber())
+	rec, _, err := array.RecordFromJSON(memory.NewGoAllocator(), schema, twice)
 	if err != nil {
 		t.Fatal(err)
 	}

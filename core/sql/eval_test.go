@@ -1,8 +1,12 @@
 package sql_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/runnelhq/runnel/core/sql/vector"
 )
@@ -94,6 +98,7 @@ var valueTables = map[string]string{
 		'ab' LIKE 'ab%b'         => BOOLEAN: false
 		'5%' LIKE '5!%' ESCAPE '!' => BOOLEAN: true
 		'55' LIKE '5!%' ESCAPE '!' => BOOLEAN: false
+		'a\b' LIKE 'a\_'         => BOOLEAN: true
 		'12' LIKE s              => BOOLEAN: false|true|NULL`,
 	"arithmetic": `
 		1 + 2 * 3 - -4           => INT: 11
@@ -182,6 +187,8 @@ var valueTables = map[string]string{
 		REPLACE(s, 'ë', 'ey')    => STRING: Zoey|12|NULL
 		POSITION('b' IN 'ëab')   => INT: 3
 		ABS(amount)              => DECIMAL(10, 2): 19.99|0.05|NULL
+		ABS(+tiny)               => TINYINT: 127|-128|NULL
+		CAST(date AS STRING)     => STRING: 2024-02-29|1969-12-31|NULL
 		ABS(x)                   => DOUBLE: 0.1|2.5|NULL
 		FLOOR(amount)            => DECIMAL(10, 0): 19|-1|NULL
 		CEIL(amount)             => DECIMAL(10, 0): 20|0|NULL
@@ -265,4 +272,59 @@ func TestRepeatedOperandsAreComputedOnce(t *testing.T) {
 			t.Errorf("%s: got %s", wrap, values[0])
 		}
 	}
+}
+
+func TestFieldOfNullStructIsNullWhateverItsChildHolds(t *testing.T) {
+	child, err := vector.New(arrow.PrimitiveTypes.Int64, []int64{5, 0}, vector.AllRows(2)).Array()
+	if err != nil {
+		t.Fatal(err)
+	}
+	parent := vector.Nest(arrow.StructOf(arrow.Field{Name: "n", Type: child.DataType()}), 2, vector.AllRows(1), nil, child)
+	rec := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field("s", parent.DataType())}, nil), []arrow.Array{parent}, 2)
+	for text, want := range map[string]string{"s.n": "5 NULL", "10 / s.n": "2 NULL"} {
+		p, err := compile(text, rec.Schema())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if values, _ := run(t, p, rec); strings.Join(values, " ") != want {
+			t.Errorf("%s: got %s, want %s", text, values, want)
+		}
+	}
+}
+
+// Whatever the type checker lets through must run, and keep its promises.
+func TestEveryPairOfTypes(t *testing.T) {
+	rec := sample(t)
+	operands := strings.Fields(`n tiny x f amount s raw ok date time timestamp user tags empty attrs unseen
+		NULL 0 -3 -9223372036854775808 2.5 1e308 (0e0/0) '1' '2024-01-31' TRUE DATE'2024-01-31' CAST(NULL/**/AS/**/INT)
+		99999999999999999999999999999999999999 .00000000000000000000000000000000000001`)
+	forms := strings.Split(`@+#;@-#;@*#;@/#;@%#;@||#;@=#;@>#;@ AND #;@ IN (#, #);@ LIKE #;@[#];@ IS DISTINCT FROM #;`+
+		`COALESCE(@, #);NULLIF(@, #);IF(ok, @, #);ROUND(@, #);POWER(@, #);SUBSTR(@, #);TO_TIMESTAMP_LTZ(@, #);`+
+		`-@;FLOOR(@);CEIL(@);ABS(@);CARDINALITY(@);@ IS NULL;@ IS TRUE;NOT @`, ";")
+	for to := range strings.FieldsSeq(`BOOLEAN TINYINT BIGINT FLOAT DOUBLE DECIMAL(1,1) DECIMAL(38,38) DECIMAL(38)
+		STRING VARCHAR(1) BYTES DATE TIMESTAMP(0) TIMESTAMP_LTZ`) {
+		forms = append(forms, "CAST(@ AS "+to+")", "TRY_CAST(@ AS "+to+")")
+	}
+	for _, form := range forms {
+		for _, a := range operands {
+			for _, b := range operands {
+				text := strings.NewReplacer("@", "("+a+")", "#", "("+b+")").Replace(form)
+				if p, err := compile(text, rec.Schema()); err == nil {
+					run(failAs{t, text}, p, rec)
+				}
+				if !strings.Contains(form, "#") {
+					break
+				}
+			}
+		}
+	}
+}
+
+type failAs struct {
+	t    *testing.T
+	text string
+}
+
+func (f failAs) Fatalf(format string, args ...any) {
+	f.t.Fatalf("%s: %s", f.text, fmt.Sprintf(format, args...))
 }

@@ -85,7 +85,7 @@ func truthTest(truth func(*vector.Vector) vector.Bits) binder {
 
 // unify casts the possible results of one expression to their common type.
 func unify(e Expr, results []*node) ([]*node, error) {
-	var t arrow.DataType = arrow.Null
+	t := results[0].typ
 	for _, r := range results {
 		common := commonType(t, r.typ)
 		if common == nil {

@@ -73,7 +73,10 @@ func Scalar[T Value](t arrow.DataType, value T) *Vector {
 
 // Nulls makes a vector of n nulls.
 func Nulls(t arrow.DataType, n int) *Vector {
-	return FromArray(array.MakeArrayOfNull(memory.NewGoAllocator(), t, n))
+	// array.MakeArrayOfNull panics on a struct or list that holds the Null type.
+	b := array.NewBuilder(memory.NewGoAllocator(), t)
+	b.AppendNulls(n)
+	return FromArray(b.NewArray())
 }
 
 // Repeat returns n rows that all equal the one row of v, which must have been
