@@ -31,7 +31,7 @@ func Start(opts ...kfake.Opt) (*Broker, error) {
 		return nil, fmt.Errorf("start the Kafka stand-in: %w", err)
 	}
 	b := &Broker{Cluster: cluster, Addr: cluster.ListenAddrs()[0]}
-	b.ControlKey(kmsg.OffsetFetch.Int16(), b.answerForNewGroup)
+	b.Intercept(kmsg.OffsetFetch, b.answerForNewGroup)
 	return b, nil
 }
 
@@ -46,15 +46,24 @@ func New(t testing.TB, opts ...kfake.Opt) *Broker {
 	return b
 }
 
+// Intercept shows answer every request of one kind. It returns the response, or
+// nil to leave the request to the broker.
+func (b *Broker) Intercept(key kmsg.Key, answer func(kmsg.Request) kmsg.Response) {
+	b.ControlKey(key.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		b.KeepControl()
+		resp := answer(req)
+		return resp, nil, resp != nil
+	})
+}
+
 // answerForNewGroup corrects kfake, which refuses to fetch the offsets of a
 // group that it has not seen. Kafka answers -1 for each partition.
-func (b *Broker) answerForNewGroup(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake fixes the order of results.
-	b.KeepControl()
+func (b *Broker) answerForNewGroup(request kmsg.Request) kmsg.Response {
 	req := request.(*kmsg.OffsetFetchRequest)
 	resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
 	if req.Version < 8 {
 		if b.GroupInfo(req.Group) != nil {
-			return nil, nil, false
+			return nil
 		}
 		for _, asked := range req.Topics {
 			topic := kmsg.OffsetFetchResponseTopic{Topic: asked.Topic}
@@ -64,11 +73,11 @@ func (b *Broker) answerForNewGroup(request kmsg.Request) (kmsg.Response, error, 
 			}
 			resp.Topics = append(resp.Topics, topic)
 		}
-		return resp, nil, true
+		return resp
 	}
 	for _, askedGroup := range req.Groups {
 		if b.GroupInfo(askedGroup.Group) != nil {
-			return nil, nil, false
+			return nil
 		}
 		group := kmsg.OffsetFetchResponseGroup{Group: askedGroup.Group}
 		for _, asked := range askedGroup.Topics {
@@ -81,5 +90,5 @@ func (b *Broker) answerForNewGroup(request kmsg.Request) (kmsg.Response, error, 
 		}
 		resp.Groups = append(resp.Groups, group)
 	}
-	return resp, nil, true
+	return resp
 }
