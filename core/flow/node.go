@@ -1,0 +1,155 @@
+package flow
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Node is a source or sink of a flow.
+type Node struct {
+	ID string
+	// Plugin is the name of the plugin that runs it.
+	Plugin string
+	// Place is where its type was written.
+	Place Place
+
+	own, connection *value
+	storage         *value // the connectionId of a table node
+	datasets        map[string]*value
+	resources       *resources
+}
+
+// IsSink reports whether the node writes.
+func (n *Node) IsSink() bool { return n.ID != SourceID }
+
+func (c *checker) node(id string, v *value, impliedType string, r *resources) *Node {
+	if !c.object(v) {
+		return nil
+	}
+	n := &Node{ID: id, Plugin: impliedType, Place: v.Place, own: v.without("type", "connectionId"), datasets: map[string]*value{}, resources: r}
+	switch {
+	case v.get("type") != nil:
+		n.Plugin, n.Place = strings.ToLower(c.required(v, "type")), v.get("type").Place
+	case n.Plugin != "":
+	case v.get("table") != nil && n.IsSink():
+		n.Plugin = TablePlugin
+	default:
+		c.required(v, "type")
+		return nil
+	}
+	n.Plugin = cmp.Or(pluginOfType[n.Plugin], n.Plugin)
+	if n.Plugin == TablePlugin {
+		n.storage = v.get("connectionId")
+	} else {
+		n.connection = c.connection(v.get("connectionId"), cmp.Or(connectionOfPlugin[n.Plugin], n.Plugin), r)
+	}
+	return n
+}
+
+// TableNode returns a sink for the table with these name parts, as found among
+// the catalogs of s. If s is nil, there is only the embedded catalog.
+func TableNode(s *Spec, dataDir string, table []string) *Node {
+	at := Place{File: "table " + strings.Join(table, ".")}
+	r := &resources{catalogs: map[string]*value{EmbeddedCatalog: embeddedCatalog(dataDir)}}
+	if s != nil {
+		r = s.resources
+	}
+	quoted := make([]string, len(table))
+	for i, part := range table {
+		quoted[i] = "`" + strings.ReplaceAll(part, "`", "``") + "`"
+	}
+	own := newObject(at)
+	own.set("table", newText(at, strings.Join(quoted, ".")))
+	return &Node{ID: SinkID, Plugin: TablePlugin, Place: at, own: own, resources: r}
+}
+
+// Unknown is the problem of a node whose plugin is not among those installed.
+func (n *Node) Unknown(installed []string) error {
+	known := slices.Clone(installed)
+	for spelling, plugin := range pluginOfType {
+		if slices.Contains(installed, plugin) {
+			known = append(known, spelling)
+		}
+	}
+	slices.Sort(known)
+	return n.Place.Errorf("no plugin %q is installed %s; put runnel-plugin-%s beside runnel, or pass --plugin",
+		n.Plugin, choices(n.Plugin, known), n.Plugin)
+}
+
+// Config is settings in the form that a plugin takes.
+type Config struct {
+	// JSON is an object under the names and types of the plugin's schema.
+	JSON []byte
+	tree *value
+}
+
+// Locate turns a plugin's [sdk.FieldError] into a problem at the setting's
+// line. Other errors are returned as they are.
+func (c Config) Locate(err error) error {
+	field, ok := errors.AsType[*sdk.FieldError](err)
+	if !ok {
+		return err
+	}
+	v, at := c.tree, c.tree.Place
+	for _, key := range field.Path {
+		if v = v.get(key); v == nil {
+			at = at.child(key, at.Line)
+		} else if v.File != "" {
+			at = v.Place
+		}
+	}
+	return at.Errorf("%v", field.Err)
+}
+
+// Bound is a node checked against its plugin's schema.
+type Bound struct {
+	Config
+	// Datasets holds the configs of the datasets that have settings of their own.
+	Datasets map[string]Config
+	// Secrets are the texts that must not be shown.
+	Secrets []string
+}
+
+// Bind checks the node against the JSON Schema of its plugin's config.
+func (n *Node) Bind(configSchema []byte) (*Bound, error) {
+	var s schema
+	if err := json.Unmarshal(configSchema, &s); err != nil {
+		return nil, fmt.Errorf("plugin %s describes its config wrongly: %w", n.Plugin, err)
+	}
+	b := &binder{}
+	base := b.rename(n.own, &s)
+	if n.connection != nil {
+		base = base.over(b.rename(n.connection, &s))
+	}
+	bound := &Bound{Config: b.config(n, base, &s), Datasets: map[string]Config{}}
+	for _, name := range slices.Sorted(maps.Keys(n.datasets)) {
+		bound.Datasets[name] = b.config(n, b.rename(n.datasets[name], &s).over(base), &s)
+	}
+	bound.Secrets = b.secrets
+	return bound, b.problems.Err()
+}
+
+func (b *binder) config(n *Node, v *value, s *schema) Config {
+	if table := v.get("table"); n.Plugin == TablePlugin && table != nil && table.kind == scalar {
+		if inline := v.get("catalog"); inline != nil {
+			b.addf(inline.Place, "a table's catalog is the first part of its name; define it under catalogs")
+		}
+		v = v.without()
+		v.set("catalog", newObject(table.Place))
+		if catalog := b.catalog(table, n.resources); catalog != nil {
+			v.set("catalog", b.withStorage(catalog, n.storage, n.resources))
+		}
+	}
+	settings, err := json.Marshal(b.typed(v, s, false))
+	if err != nil {
+		b.addf(v.Place, "%v", err)
+	}
+	return Config{JSON: settings, tree: v}
+}

@@ -1,0 +1,224 @@
+package flow
+
+import (
+	"math"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// The ids of the nodes of a flow in its short form.
+const (
+	SourceID    = "source"
+	SinkID      = "sink"
+	ErrorSinkID = "errorSink"
+)
+
+// Spec is a flow as its file describes it, with defaults filled in.
+type Spec struct {
+	Name, Description string
+	Source, Sink      *Node
+	// ErrorSink is nil if rejects stay in the hub's log only.
+	ErrorSink *Node
+
+	CheckpointInterval time.Duration
+	CheckpointTimeout  time.Duration
+	// FlushRows is how many rows a plain sink takes between flushes.
+	FlushRows int64
+	// MaxRetries is -1 for no limit.
+	MaxRetries int64
+	// Workers and Duration are zero where the spec sets none.
+	Workers  int64
+	Duration time.Duration
+	// Fresh makes every start begin anew.
+	Fresh       bool
+	MemoryBytes int64
+	// RejectLogBytes is the size at which the log of rejects is full. It then
+	// pauses the flow, unless DropRejects.
+	RejectLogBytes int64
+	DropRejects    bool
+
+	operations        Operations
+	datasetOperations map[string]Operations
+	datasets          map[string]Place
+	resources         *resources
+}
+
+// Options says what surrounds a spec.
+type Options struct {
+	// File is the name shown in problems, and the default of the flow's name.
+	File string
+	// Env looks up ${VAR}. If it is nil, nothing is expanded.
+	Env func(string) (string, bool)
+	// DataDir is the absolute path of the folder that holds the embedded catalog.
+	DataDir string
+}
+
+var topKeys = []string{
+	"name", "description", "source", "kafka", "operations", "sink", "write", "errorSink", "datasets",
+	"connections", "catalogs", "nodes", "checkpointIntervalMs", "commitIntervalMs", "checkpointTimeoutMs",
+	"commitRowThreshold", "maxRetries", "numWorkers", "durationMs", "startFrom", "memoryMb", "rejectLog",
+	"maxOutOfOrdernessMs", "allowedLatenessMs", "idleTimeoutMs",
+}
+
+// Parse reads a spec. Its error is [Problems].
+func Parse(data []byte, opts Options) (*Spec, error) {
+	top, err := readDocument(opts.File, data, opts.Env)
+	if err != nil {
+		return nil, err
+	}
+	if top.kind != object {
+		return nil, top.Errorf("a flow spec is a mapping with a source and a sink")
+	}
+	if nodes := top.get("nodes"); nodes != nil {
+		return nil, nodes.Errorf("flows with several sources or sinks are not supported yet; use source, operations and sink")
+	}
+	c := &checker{}
+	c.object(top, topKeys...)
+	s := &Spec{Name: c.name(top), Description: c.text(top.get("description"))}
+	s.resources = c.resources(top, opts.DataDir)
+	c.settings(top, s)
+	c.nodes(top, s)
+	s.operations = c.operations(top.get("operations"))
+	c.datasets(top.get("datasets"), s)
+	if err := c.problems.Err(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (c *checker) name(top *value) string {
+	base := filepath.Base(top.File)
+	name, at := strings.TrimSuffix(base, filepath.Ext(base)), top.child("name", top.Line)
+	if v := top.get("name"); v != nil {
+		name, at = c.text(v), v.Place
+	}
+	odd := func(r rune) bool { return r == '/' || r == unicode.ReplacementChar || !unicode.IsPrint(r) }
+	if strings.Trim(name, ". ") == "" || len(name) > 200 || strings.ContainsFunc(name, odd) {
+		c.addf(at, "must be 1 to 200 printable characters without a slash")
+	}
+	return name
+}
+
+func (c *checker) settings(top *value, s *Spec) {
+	const mb = 1 << 20
+	// Specs say "for ever" with a huge number, so that is capped, not refused.
+	ms := func(key string, fallback time.Duration, least int64) time.Duration {
+		const century = 100 * 365 * 24 * time.Hour
+		n := c.integer(top.get(key), fallback.Milliseconds(), least, math.MaxInt64)
+		return time.Duration(min(n, century.Milliseconds())) * time.Millisecond
+	}
+	s.CheckpointInterval = ms("checkpointIntervalMs", ms("commitIntervalMs", 10*time.Second, 1), 1)
+	s.CheckpointTimeout = ms("checkpointTimeoutMs", 30*time.Second, 1)
+	s.Duration = ms("durationMs", 0, 0)
+	// These shape windows alone, so they are only checked.
+	for _, key := range []string{"maxOutOfOrdernessMs", "allowedLatenessMs", "idleTimeoutMs"} {
+		ms(key, 0, 0)
+	}
+	s.FlushRows = c.integer(top.get("commitRowThreshold"), 10_000, 1, math.MaxInt64)
+	s.MaxRetries = c.integer(top.get("maxRetries"), -1, -1, math.MaxInt64)
+	s.Workers = c.integer(top.get("numWorkers"), 0, 1, math.MaxInt32)
+	s.MemoryBytes = c.integer(top.get("memoryMb"), 512, 16, math.MaxInt32) * mb
+	s.Fresh = c.oneOf(top.get("startFrom"), "checkpoint", "fresh") == "fresh"
+
+	log := top.get("rejectLog")
+	c.object(log, "maxMb", "whenFull")
+	s.RejectLogBytes = c.integer(log.get("maxMb"), 1024, 1, math.MaxInt32) * mb
+	s.DropRejects = c.oneOf(log.get("whenFull"), "pause", "drop") == "drop"
+}
+
+func (c *checker) nodes(top *value, s *Spec) {
+	source, legacy := top.get("source"), top.get("kafka")
+	switch {
+	case source != nil && legacy != nil:
+		c.addf(legacy.Place, "a flow has one source; remove this or source")
+	case legacy != nil:
+		s.Source = c.node(SourceID, legacy, legacySource, s.resources)
+	case source != nil:
+		s.Source = c.node(SourceID, source, "", s.resources)
+	default:
+		c.addf(top.child("source", top.Line), "is missing; add one such as {type: file, path: events.jsonl}")
+	}
+
+	if sink := top.get("sink"); sink == nil {
+		c.addf(top.child("sink", top.Line), "is missing; add one such as {type: table, table: ice.db.events}")
+	} else {
+		if write := top.get("write"); write != nil && sink.kind == object && sink.get("write") == nil {
+			sink.set("write", write)
+		}
+		s.Sink = c.node(SinkID, sink, "", s.resources)
+	}
+	if sink := top.get("errorSink"); sink != nil {
+		s.ErrorSink = c.node(ErrorSinkID, sink, "", s.resources)
+	}
+}
+
+func (c *checker) datasets(all *value, s *Spec) {
+	if !c.object(all) {
+		return
+	}
+	s.datasetOperations, s.datasets = map[string]Operations{}, map[string]Place{}
+	for _, name := range all.keys {
+		v := all.get(name)
+		if !c.object(v) {
+			continue
+		}
+		s.datasets[name] = v.Place
+		if ops := v.get("operations"); ops != nil {
+			s.datasetOperations[name] = c.operations(ops)
+		}
+		if own := v.without("operations"); len(own.keys) > 0 && s.Sink != nil {
+			s.Sink.datasets[name] = own
+		}
+	}
+}
+
+// Nodes returns the source, the sink and, if there is one, the error sink.
+func (s *Spec) Nodes() []*Node {
+	if s.ErrorSink == nil {
+		return []*Node{s.Source, s.Sink}
+	}
+	return []*Node{s.Source, s.Sink, s.ErrorSink}
+}
+
+// OperationsFor returns a dataset's own operations, or else the flow's.
+func (s *Spec) OperationsFor(d sdk.Dataset) Operations {
+	for _, name := range []string{d.String(), d.Name} {
+		if ops, ok := s.datasetOperations[name]; ok {
+			return ops
+		}
+	}
+	return s.operations
+}
+
+// HasOperations reports whether any dataset has an operation.
+func (s *Spec) HasOperations() bool {
+	has := len(s.operations.Steps) > 0
+	for _, ops := range s.datasetOperations {
+		has = has || len(ops.Steps) > 0
+	}
+	return has
+}
+
+// NamesDatasets reports whether the spec has settings for single datasets.
+func (s *Spec) NamesDatasets() bool { return len(s.datasets) > 0 }
+
+// UnknownDatasets lists the entries of `datasets` that name none of the source's.
+func (s *Spec) UnknownDatasets(found []sdk.Dataset) error {
+	var names []string
+	known := map[string]bool{}
+	for _, d := range found {
+		names = append(names, d.String())
+		known[d.String()], known[d.Name] = true, true
+	}
+	c := &checker{}
+	for name, at := range s.datasets {
+		if !known[name] {
+			c.addf(at, "the source has no such dataset now %s", choices(name, names))
+		}
+	}
+	return c.problems.Err()
+}

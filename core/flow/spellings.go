@@ -1,0 +1,37 @@
+package flow
+
+// This file is the only place in the hub that names connectors.
+
+const (
+	// legacySource is the type of a source written as a top-level key.
+	legacySource = "kafka"
+	// TablePlugin serves the tables of catalogs. It gets, beside its `table`, the
+	// config of the catalog that the table's name starts with.
+	TablePlugin = "iceberg"
+	// EmbeddedCatalog lives in the data directory.
+	EmbeddedCatalog = "ice"
+)
+
+// pluginOfType maps the spellings of a type that are not its plugin's name.
+var pluginOfType = map[string]string{
+	"table":   TablePlugin,
+	"http":    "rest",
+	"webhook": "rest",
+	"es":      "elasticsearch",
+}
+
+// connectionOfPlugin maps plugins whose connections have another type than their name.
+var connectionOfPlugin = map[string]string{
+	"file":      "s3",
+	TablePlugin: "s3",
+	"cdc":       "jdbc",
+	"rest":      "http",
+}
+
+func embeddedCatalog(dataDir string) *value {
+	v := newObject(Place{})
+	v.set("catalog-type", newText(Place{}, "sql"))
+	v.set("uri", newText(Place{}, "sqlite:///"+dataDir+"/catalog.db"))
+	v.set("warehouse", newText(Place{}, dataDir+"/warehouse"))
+	return v
+}

@@ -1,0 +1,206 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Command is one Raft entry: a flow's name and one change to it. The outcome of
+// an entry can be unknown to its sender, so each is safe to send again.
+type Command struct {
+	Version int    `json:"version"`
+	Flow    string `json:"flow"`
+
+	StartRun    *StartRun    `json:"startRun,omitempty"`
+	EndRun      *Run         `json:"endRun,omitempty"`
+	Begin       *Begin       `json:"begin,omitempty"`
+	Decide      *Decide      `json:"decide,omitempty"`
+	Committed   *Committed   `json:"committed,omitempty"`
+	DropRejects *DropRejects `json:"dropRejects,omitempty"`
+}
+
+// StartRun records a run, and makes its flow if that is new.
+type StartRun struct {
+	Run Run `json:"run"`
+	// FlowID is used if the flow is new.
+	FlowID string `json:"flowId"`
+}
+
+// Begin starts an attempt: it raises a pipeline's epoch, and so deposes the attempt before.
+type Begin struct {
+	Sink  string `json:"sink"`
+	Shape Shape  `json:"shape"`
+	// Incarnation is used if the pipeline is new, or if Fresh.
+	Incarnation string `json:"incarnation"`
+	// Fresh starts over, unless the pipeline has this incarnation already.
+	Fresh bool `json:"fresh,omitempty"`
+}
+
+// Attempt names the sender of a command.
+type Attempt struct {
+	Sink        string `json:"sink"`
+	Incarnation string `json:"incarnation"`
+	Epoch       uint64 `json:"epoch"`
+}
+
+// Decide is a checkpoint's moment of truth.
+type Decide struct {
+	Attempt
+	Checkpoint checkpoint.Checkpoint `json:"checkpoint"`
+}
+
+// Committed records that the target holds checkpoint N.
+type Committed struct {
+	Attempt
+	N uint64 `json:"n"`
+}
+
+// DropRejects forgets the segments of the reject log up to and including Through.
+type DropRejects struct {
+	Through uint64 `json:"through"`
+}
+
+// ErrDeposed refuses a command from an attempt that a later one has replaced.
+var ErrDeposed = errors.New("a later attempt has taken over the flow")
+
+// Encode writes a command for the Raft log.
+func (c Command) Encode() ([]byte, error) {
+	c.Version = Version
+	return json.Marshal(c)
+}
+
+// DecodeCommand reads a Raft entry.
+func DecodeCommand(data []byte) (Command, error) {
+	var c Command
+	return c, decode(data, &c)
+}
+
+// Apply carries out a command, or refuses it and changes nothing.
+func (s *State) Apply(c Command) error {
+	if c.StartRun != nil {
+		s.startRun(c.Flow, c.StartRun)
+		return nil
+	}
+	f := s.Flows[c.Flow]
+	switch {
+	case f == nil:
+		return fmt.Errorf("no flow %q", c.Flow)
+	case c.EndRun != nil:
+		if f.LastRun.JobID == c.EndRun.JobID {
+			f.LastRun = *c.EndRun
+		}
+		return nil
+	case c.Begin != nil:
+		return f.begin(c.Begin)
+	case c.Decide != nil:
+		return f.decide(c.Decide, s.Generation)
+	case c.Committed != nil:
+		return f.committed(c.Committed)
+	case c.DropRejects != nil:
+		f.Rejects = slices.DeleteFunc(f.Rejects, func(s checkpoint.Segment) bool { return s.Seq <= c.DropRejects.Through })
+		return nil
+	}
+	return errors.New("an empty command")
+}
+
+func (s *State) startRun(name string, c *StartRun) {
+	if s.Flows[name] == nil {
+		s.Flows[name] = &Flow{ID: c.FlowID, Pipelines: map[string]*Pipeline{}}
+	}
+	s.Flows[name].LastRun = c.Run
+}
+
+func (f *Flow) begin(c *Begin) error {
+	p := f.Pipelines[c.Sink]
+	if p == nil || c.Fresh && p.Incarnation != c.Incarnation {
+		next := &Pipeline{Incarnation: c.Incarnation, Fresh: c.Fresh}
+		if p != nil {
+			next.Epoch = p.Epoch
+		}
+		p = next
+	} else if err := p.canResume(c.Shape); err != nil {
+		return err
+	}
+	f.Pipelines[c.Sink] = p
+	p.Epoch++
+	p.Shape = c.Shape
+	return nil
+}
+
+// canResume refuses plugins that could not read what the pipeline has saved.
+func (p *Pipeline) canResume(next Shape) error {
+	check := func(saved string, old, now Connector) error {
+		if old.Plugin != now.Plugin {
+			return fmt.Errorf("the flow has %s of the plugin %s, which %s cannot use. "+
+				"Change it back, give this flow another name, or start over with --fresh", saved, old.Plugin, now.Plugin)
+		}
+		if old.StateVersion > now.StateVersion {
+			return fmt.Errorf("the flow has %s in version %d, and this build of the plugin %s reads up to %d. "+
+				"Upgrade the plugin, or start over with --fresh", saved, old.StateVersion, now.Plugin, now.StateVersion)
+		}
+		return nil
+	}
+	if p.Decided > 0 {
+		if err := check("saved positions", p.Shape.Source, next.Source); err != nil {
+			return err
+		}
+	}
+	if len(p.Uncommitted) > 0 {
+		return check("uncommitted rows", p.Shape.Sink, next.Sink)
+	}
+	return nil
+}
+
+func (f *Flow) pipelineOf(a Attempt) (*Pipeline, error) {
+	p := f.Pipelines[a.Sink]
+	if p == nil || p.Incarnation != a.Incarnation || p.Epoch != a.Epoch {
+		return nil, ErrDeposed
+	}
+	return p, nil
+}
+
+func (f *Flow) decide(d *Decide, generation uint64) error {
+	p, err := f.pipelineOf(d.Attempt)
+	if err != nil {
+		return err
+	}
+	c := d.Checkpoint
+	switch {
+	case c.N+1 == p.Decided:
+		return nil // sent again
+	case c.N != p.Decided:
+		return fmt.Errorf("checkpoint %d is out of turn: the next is %d", c.N, p.Decided)
+	case len(p.Uncommitted) > 0:
+		return fmt.Errorf("checkpoint %d comes before checkpoint %d is committed", c.N, p.Staged.N)
+	}
+	p.Decided++
+	p.Source.Apply(c.Source)
+	p.Counts = p.Counts.Plus(c.Counts)
+	if p.Schemas == nil {
+		p.Schemas = map[string][]byte{}
+	}
+	maps.Copy(p.Schemas, c.Schemas)
+	if len(c.Tokens) > 0 {
+		p.Staged, p.Uncommitted = sdk.Checkpoint{Generation: generation, Epoch: d.Epoch, N: c.N}, c.Tokens
+	}
+	for _, segment := range c.Rejects {
+		f.LastSegment++
+		segment.Seq = f.LastSegment
+		f.Rejects = append(f.Rejects, segment)
+	}
+	return nil
+}
+
+func (f *Flow) committed(c *Committed) error {
+	p, err := f.pipelineOf(c.Attempt)
+	if err == nil && p.Staged.N == c.N {
+		p.Uncommitted = nil
+	}
+	return err
+}

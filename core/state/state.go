@@ -1,0 +1,114 @@
+// Package state is the state machine that Raft replicates: flows, their runs and
+// their checkpoints. It does no I/O and reads no clock; time and randomness
+// come in with a command.
+package state
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Version is the format of commands and snapshots.
+const Version = 1
+
+// State is everything that the nodes must agree on.
+type State struct {
+	Version int `json:"version"`
+	// Generation rises when the state is restored from a backup.
+	Generation uint64           `json:"generation"`
+	Flows      map[string]*Flow `json:"flows"`
+}
+
+// Flow is what a flow has done so far. Its spec is not here, since it may hold secrets.
+type Flow struct {
+	// ID names the flow's folder, so that its name need not be a file name.
+	ID string `json:"id"`
+	// Pipelines is keyed by sink. The error sink follows the flow's rejects with
+	// checkpoints of its own, so that neither holds up the other.
+	Pipelines map[string]*Pipeline `json:"pipelines"`
+	// Rejects is the log of rejected records, oldest first.
+	Rejects     []checkpoint.Segment `json:"rejects,omitempty"`
+	LastSegment uint64               `json:"lastSegment,omitempty"`
+	LastRun     Run                  `json:"lastRun"`
+}
+
+// Pipeline is one sink's checkpoints, folded together.
+type Pipeline struct {
+	Incarnation string `json:"incarnation"`
+	// Fresh says that the incarnation began by starting over.
+	Fresh bool   `json:"fresh,omitempty"`
+	Epoch uint64 `json:"epoch"`
+	Shape Shape  `json:"shape"`
+	// Decided is the number of checkpoints so far, and so the N of the next.
+	Decided uint64 `json:"decided"`
+	// Staged is the last checkpoint that gave the sink something to commit.
+	Staged sdk.Checkpoint `json:"staged"`
+	// Uncommitted holds the tokens of Staged until it is recorded as committed.
+	Uncommitted []sdk.Token       `json:"uncommitted,omitempty"`
+	Source      checkpoint.Source `json:"source"`
+	Schemas     map[string][]byte `json:"schemas,omitempty"`
+	Counts      checkpoint.Counts `json:"counts"`
+}
+
+// Shape is what a pipeline's positions and tokens were written by and for.
+type Shape struct {
+	Source Connector `json:"source"`
+	Sink   Connector `json:"sink"`
+}
+
+// Connector is one end of a [Shape].
+type Connector struct {
+	Plugin       string   `json:"plugin"`
+	StateVersion int      `json:"stateVersion"`
+	Resources    []string `json:"resources,omitempty"`
+}
+
+// Run is one execution of a flow, with all its retries. Times are epoch ms.
+type Run struct {
+	JobID     string            `json:"jobId"`
+	Status    string            `json:"status"`
+	StartTime int64             `json:"startTime"`
+	EndTime   int64             `json:"endTime,omitempty"`
+	Error     string            `json:"error,omitempty"`
+	Retries   int64             `json:"retries,omitempty"`
+	Counts    checkpoint.Counts `json:"counts"`
+}
+
+// New returns the state of an empty cluster.
+func New() *State { return &State{Version: Version, Flows: map[string]*Flow{}} }
+
+// Snapshot encodes the state.
+func (s *State) Snapshot() ([]byte, error) { return json.Marshal(s) }
+
+// Restore decodes a snapshot.
+func Restore(snapshot []byte) (*State, error) {
+	s := New()
+	return s, decode(snapshot, s)
+}
+
+// decode reads the version first, since a newer format need not parse.
+func decode(data []byte, into any) error {
+	var head struct{ Version int }
+	if err := json.Unmarshal(data, &head); err != nil {
+		return fmt.Errorf("damaged state: %w", err)
+	}
+	if head.Version != Version {
+		return fmt.Errorf("the state has format %d, and this Runnel reads format %d: upgrade Runnel", head.Version, Version)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("damaged state: %w", err)
+	}
+	return nil
+}
+
+// Clone returns a Pipeline that later commands do not change.
+func (p *Pipeline) Clone() Pipeline {
+	c := *p
+	c.Source, c.Schemas, c.Uncommitted = p.Source.Clone(), maps.Clone(p.Schemas), slices.Clone(p.Uncommitted)
+	return c
+}
