@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -123,9 +124,9 @@ func (f *fetcher) run(ctx context.Context, fe *fetch) {
 	}
 }
 
-// request relies on sarama to write the partitions in a map's random order.
-// Brokers fill a response from the front, so that gives each partition its turn,
-// also at the first place, where a batch over the limits is sent whole.
+// request lists the partitions in a random order. Brokers fill a response from
+// the front, so that gives each partition its turn, also at the first place,
+// where a batch over the limits is sent whole.
 func (f *fetcher) request(fe *fetch) *sarama.FetchRequest {
 	req := &sarama.FetchRequest{
 		Version:      fetchVersion,
@@ -139,7 +140,9 @@ func (f *fetcher) request(fe *fetch) *sarama.FetchRequest {
 	if each == 0 {
 		each = max(1<<20, req.MaxBytes/int32(len(fe.parts)))
 	}
-	for _, w := range fe.parts {
+	// sarama writes them in a map's order, which in a small map favours the first added.
+	for _, i := range rand.Perm(len(fe.parts)) {
+		w := &fe.parts[i]
 		req.AddBlock(w.partition.topic, w.partition.index, w.from, max(each, f.floor), w.epoch)
 	}
 	return req

@@ -263,6 +263,16 @@ func TestNoPartitionWaitsForAnotherToEnd(t *testing.T) {
 	}
 	f.drain()
 	equal(t, "partitions in the first batch", len(first), 3)
+	var offsets []int64
+	for _, p := range first {
+		_, at, err := decodeSplit(sdk.Split{Position: p.Value})
+		must(t, err)
+		offsets = append(offsets, at.Offset)
+	}
+	slices.Sort(offsets)
+	if offsets[2] > 2*(offsets[0]+offsets[1]) {
+		t.Fatalf("one partition had most of the turns: offsets %v", offsets)
+	}
 }
 
 func TestHundredsOfPartitionsInLittleMemory(t *testing.T) {
