@@ -21,7 +21,7 @@ type sourceConfig struct {
 	AutoOffsetReset      string            `json:"autoOffsetReset,omitempty" jsonschema_extras:"x-alias=auto.offset.reset" jsonschema_description:"Where a new flow starts without a group's offset: earliest (the default), latest or none."`
 	FailOnDataLoss       bool              `json:"failOnDataLoss,omitempty" jsonschema:"default=true" jsonschema_description:"Fail if records were deleted before they were read."`
 	PartitionDiscoveryMs int32             `json:"partitionDiscoveryMs,omitempty" jsonschema:"default=30000,minimum=0" jsonschema_description:"How often to look for new partitions and topics; 0 looks only at the start."`
-	Properties           map[string]string `json:"properties,omitempty" jsonschema_extras:"x-rest=true,x-secret=true" jsonschema_description:"Kafka's own client properties, such as security.protocol."`
+	Properties           map[string]string `json:"properties,omitempty" jsonschema_extras:"x-rest=true" jsonschema_description:"Kafka's own client properties, such as security.protocol."`
 	format.Config
 }
 
