@@ -4,7 +4,6 @@ package console
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/format"
@@ -57,22 +56,22 @@ func (s *sink) Write(_ context.Context, b sdk.SinkBatch) error {
 		}
 		s.lines = append(s.lines, '\n')
 		if len(s.lines) >= writeBytes {
-			if err := s.print(s.env.Console); err != nil {
+			if err := s.print(); err != nil {
 				return err
 			}
 		}
 	}
-	return s.print(s.env.Console)
+	return s.print()
 }
 
 // Flush has nothing to wait for, since Write holds no row back.
 func (*sink) Flush(context.Context) error { return nil }
 
-func (s *sink) print(w io.Writer) error {
+func (s *sink) print() error {
 	if len(s.lines) == 0 {
 		return nil
 	}
-	_, err := w.Write(s.lines)
+	_, err := s.env.Console.Write(s.lines)
 	s.lines = s.lines[:0]
 	if err != nil {
 		return fmt.Errorf("print rows: %w", err)

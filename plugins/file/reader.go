@@ -21,6 +21,9 @@ const (
 	// lineExtras is the most that a line has beside its record: a byte-order
 	// mark, CR and LF.
 	lineExtras = 5
+	// mostOpens is how often to start on a file that keeps being overwritten,
+	// before leaving it to the hub to retry with back-off.
+	mostOpens = 5
 )
 
 // reader reads a task's files, one after another.
@@ -117,7 +120,7 @@ func (r *reader) readFile(ctx context.Context, p *position) error {
 	}
 	r.batch.startFile(id)
 	err := r.readVersion(ctx, p)
-	for errors.Is(err, errChanged) {
+	for try := 1; errors.Is(err, errChanged) && try < mostOpens; try++ {
 		p.Tag = ""
 		err = r.readVersion(ctx, p)
 	}
@@ -142,7 +145,7 @@ func (r *reader) readVersion(ctx context.Context, p *position) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = body.Close() }()
+	defer body.Close()
 	r.current = p
 	r.lines.begin(contextReader{ctx, body}, p.mark, v.size)
 	err = r.readLines(ctx, v)
@@ -251,7 +254,7 @@ func (r *reader) rejectLongLine(ctx context.Context, v version) error {
 	if err != nil {
 		return fmt.Errorf("set a long line aside: %w", err)
 	}
-	defer func() { _ = spool.Close() }()
+	defer spool.Close()
 	if err := os.Remove(spool.Name()); err != nil { // now, so that a kill leaves nothing
 		return fmt.Errorf("set a long line aside: %w", err)
 	}

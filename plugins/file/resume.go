@@ -67,7 +67,7 @@ func (s *source) end(ctx context.Context, name string, lines *lineBuffer) (posit
 	if err != nil {
 		return position{}, err
 	}
-	defer func() { _ = body.Close() }()
+	defer body.Close()
 	lines.begin(contextReader{ctx, body}, mark{}, v.size)
 	var last mark // the start of the last line
 	whole := true

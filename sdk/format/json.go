@@ -100,7 +100,9 @@ func (d *jsonDecoder) Decode(ctx context.Context, c Chunk) (sdk.SourceBatch, err
 			return sdk.SourceBatch{}, err
 		}
 	}
-	d.listRatio = d.reader.spent / max(1, size)
+	if size > 0 {
+		d.listRatio = d.reader.spent / size
+	}
 	return d.batch(c)
 }
 
