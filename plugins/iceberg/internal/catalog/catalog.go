@@ -1,0 +1,107 @@
+// Package catalog finds, creates and swaps tables in SQL and REST catalogs.
+// Its errors carry the SDK's classes.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	icebergcatalog "github.com/apache/iceberg-go/catalog"
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// callTimeout turns a catalog that hangs into an outage.
+const callTimeout = time.Minute
+
+// ErrNoTable is LoadTable's error for a table that does not exist.
+var ErrNoTable = icebergcatalog.ErrNoSuchTable
+
+// Catalog is safe for concurrent use. CommitTable never retries, and reports a
+// lost race as table.ErrCommitFailed; after any error the commit may have landed.
+type Catalog interface {
+	table.CatalogIO
+	// Create makes a table, and its namespace if need be.
+	Create(ctx context.Context, id table.Identifier, d Definition) (*table.Table, error)
+	// Check tests the connection and the rights, and changes nothing.
+	Check(ctx context.Context) error
+	Close() error
+}
+
+// Definition describes a new table.
+type Definition struct {
+	Schema     *iceberg.Schema
+	Spec       iceberg.PartitionSpec
+	Properties iceberg.Properties
+}
+
+// Lost reports whether err says that another writer got there first.
+func Lost(err error) bool {
+	return errors.Is(err, table.ErrCommitFailed) || errors.Is(err, icebergcatalog.ErrTableAlreadyExists)
+}
+
+// aliases maps the hub's spellings to Iceberg's.
+var aliases = map[string]string{
+	"catalog-type":     "type",
+	"catalog.type":     "type",
+	"catalog.rest.uri": "uri",
+	"s3.accessKey":     icebergio.S3AccessKeyID,
+	"s3.secretKey":     icebergio.S3SecretAccessKey,
+	"s3.sessionToken":  icebergio.S3SessionToken,
+	"s3.pathStyle":     storage.PathStyleKey,
+}
+
+// New validates a catalog's config, and connects only on first use.
+func New(name string, config map[string]string) (Catalog, error) {
+	props := maps.Clone(config)
+	for alias, key := range aliases {
+		if value, ok := props[alias]; ok {
+			props[key] = value
+			delete(props, alias)
+		}
+	}
+	if connector := props["connector"]; connector != "" && !strings.EqualFold(connector, "iceberg") {
+		return nil, sdk.FieldErrorf("catalog/connector", "catalog %q must have the connector iceberg, not %q", name, connector)
+	}
+	if err := validateStorage(props); err != nil {
+		return nil, err
+	}
+	guess := "sql"
+	if isHTTP(props["uri"]) {
+		guess = "rest"
+	}
+	storage.Register()
+	switch kind := strings.ToLower(cmp.Or(props["type"], guess)); kind {
+	case "sql", "jdbc":
+		return newSQL(name, props)
+	case "rest":
+		return newREST(name, props)
+	case "glue", "hive":
+		return nil, sdk.FieldErrorf("catalog/catalog-type", "%s catalogs are not built yet: use rest or sql", kind)
+	default:
+		return nil, sdk.FieldErrorf("catalog/catalog-type", "unknown catalog type %q: use rest or sql", kind)
+	}
+}
+
+func validateStorage(props map[string]string) error {
+	if style := strings.ToLower(props[storage.PathStyleKey]); style != "" && style != "true" && style != "false" {
+		return sdk.FieldErrorf("catalog/s3.pathStyle", "must be true or false")
+	}
+	config := storage.S3Config(props)
+	err := config.Validate()
+	switch {
+	case err == nil:
+		return nil
+	case (config.AccessKey == "") != (config.SecretKey == ""):
+		return sdk.FieldErrorf("catalog/s3.accessKey", "%w", err)
+	}
+	return sdk.FieldErrorf("catalog/s3.endpoint", "%w", err)
+}

@@ -1,0 +1,237 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	icebergcatalog "github.com/apache/iceberg-go/catalog"
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// The tables that Iceberg's JDBC catalog and PyIceberg's SqlCatalog share.
+var catalogTables = []string{
+	`CREATE TABLE IF NOT EXISTS iceberg_tables (
+		catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
+		metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+		PRIMARY KEY (catalog_name, table_namespace, table_name))`,
+	`CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+		catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL,
+		property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000),
+		PRIMARY KEY (catalog_name, namespace, property_key))`,
+}
+
+const (
+	oneTable     = ` WHERE catalog_name = ? AND table_namespace = ? AND table_name = ?`
+	selectTable  = `SELECT metadata_location FROM iceberg_tables` + oneTable
+	swapTable    = `UPDATE iceberg_tables SET metadata_location = ?, previous_metadata_location = ?` + oneTable + ` AND metadata_location = ?`
+	insertTable  = `INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES (?, ?, ?, ?)`
+	selectSpace  = `SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = ? AND namespace = ? AND property_key = ?`
+	insertSpace  = `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES (?, ?, 'exists', 'true')`
+	maxOpenConns = 4
+)
+
+// sqlCatalog keeps a pointer to each table's metadata file in a database.
+//
+// It stands in for iceberg-go's, which URL-escapes locations so that no other
+// engine finds a warehouse with a space in its path, removes a new table's
+// metadata when the outcome of creating it is unknown, and writes when opened.
+type sqlCatalog struct {
+	name      string
+	warehouse string
+	props     map[string]string
+	db        database
+}
+
+func newSQL(name string, props map[string]string) (Catalog, error) {
+	warehouse := props["warehouse"]
+	if warehouse == "" {
+		return nil, sdk.FieldErrorf("catalog/warehouse", "a SQL catalog needs a warehouse: an absolute path or s3://BUCKET/PREFIX")
+	}
+	if err := storage.Validate(warehouse); err != nil {
+		return nil, sdk.FieldErrorf("catalog/warehouse", "%w", err)
+	}
+	db, err := openDatabase(props)
+	if err != nil {
+		return nil, sdk.FieldErrorf("catalog/uri", "%w", err)
+	}
+	if db.file == "" {
+		db.SetMaxOpenConns(maxOpenConns)
+	}
+	return &sqlCatalog{name: name, warehouse: warehouse, props: props, db: db}, nil
+}
+
+func (c *sqlCatalog) Close() error { return c.db.Close() }
+
+func (c *sqlCatalog) classify(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case refused.is(err):
+		return sdk.Fatalf("catalog %s: %w; check its uri, and that the user may read and write the database", c.name, err)
+	case duplicateKey.is(err):
+		return fmt.Errorf("catalog %s: %w: %w", c.name, icebergcatalog.ErrTableAlreadyExists, err)
+	}
+	return fmt.Errorf("catalog %s: %w", c.name, err)
+}
+
+func namespaceAndName(id table.Identifier) (namespace, name string) {
+	return strings.Join(id[:len(id)-1], "."), id[len(id)-1]
+}
+
+// lookUp returns "" if there is no such row, or no catalog yet.
+func (c *sqlCatalog) lookUp(ctx context.Context, query, namespace, key string) (string, error) {
+	if c.db.unborn() {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var value sql.NullString
+	err := c.db.QueryRowContext(ctx, c.db.bind(query), c.name, namespace, key).Scan(&value)
+	if errors.Is(err, sql.ErrNoRows) || noCatalogTables.is(err) {
+		return "", nil
+	}
+	return value.String, c.classify(err)
+}
+
+func (c *sqlCatalog) Check(ctx context.Context) error {
+	if _, err := c.lookUp(ctx, selectTable, "", ""); err != nil {
+		return err
+	}
+	return storage.New(ctx, c.props).Check(c.warehouse)
+}
+
+func (c *sqlCatalog) files(ctx context.Context) (icebergio.IO, error) {
+	return storage.New(ctx, c.props), nil
+}
+
+func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
+	namespace, name := namespaceAndName(id)
+	location, err := c.lookUp(ctx, selectTable, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if location == "" {
+		return nil, fmt.Errorf("%w: %s.%s", ErrNoTable, namespace, name)
+	}
+	return table.NewFromLocation(ctx, id, location, c.files, c)
+}
+
+func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+	base, err := c.LoadTable(ctx, id)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, req := range reqs {
+		if err := req.Validate(base.Metadata()); err != nil {
+			return nil, "", fmt.Errorf("%w: %w", table.ErrCommitFailed, err)
+		}
+	}
+	previous := base.MetadataLocation()
+	next, err := table.UpdateTableMetadata(base.Metadata(), updates, previous)
+	if err != nil {
+		return nil, "", err
+	}
+	fs := storage.New(ctx, c.props)
+	location, err := writeMetadata(fs, next, metadataVersion(previous)+1)
+	if err != nil {
+		return nil, "", err
+	}
+	swapped, err := c.swap(ctx, id, previous, location)
+	if err != nil {
+		return nil, "", c.classify(err)
+	}
+	if !swapped {
+		_ = fs.Remove(location) // nothing can point to it
+		return nil, "", table.ErrCommitFailed
+	}
+	removeOldMetadata(fs, base.Metadata(), next)
+	return next, location, nil
+}
+
+func (c *sqlCatalog) swap(ctx context.Context, id table.Identifier, from, to string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	namespace, name := namespaceAndName(id)
+	result, err := c.db.ExecContext(ctx, c.db.bind(swapTable), to, from, c.name, namespace, name, from)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+func (c *sqlCatalog) Create(ctx context.Context, id table.Identifier, d Definition) (*table.Table, error) {
+	namespace, name := namespaceAndName(id)
+	folder, err := c.lookUp(ctx, selectSpace, namespace, "location")
+	if err != nil {
+		return nil, err
+	}
+	if folder == "" {
+		folder = storage.Join(c.warehouse, folderName(namespace))
+	}
+	meta, err := table.NewMetadata(d.Schema, &d.Spec, table.UnsortedSortOrder, storage.Join(folder, folderName(name)), d.Properties)
+	if err != nil {
+		return nil, sdk.Fatalf("%w", err)
+	}
+	fs := storage.New(ctx, c.props)
+	location, err := writeMetadata(fs, meta, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.register(ctx, namespace, name, location); err != nil {
+		if duplicateKey.is(err) {
+			_ = fs.Remove(location) // nothing can point to it
+		}
+		return nil, c.classify(err)
+	}
+	return table.New(id, meta, location, c.files, c), nil
+}
+
+// register adds a table's row. It creates the catalog's own tables only if they
+// are missing, since that takes a right which a writer need not have.
+func (c *sqlCatalog) register(ctx context.Context, namespace, name, location string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if c.db.file != "" {
+		if err := storage.MakeFolder(filepath.Dir(c.db.file)); err != nil {
+			return err
+		}
+	}
+	err := c.insert(ctx, nil, namespace, name, location)
+	if noCatalogTables.is(err) {
+		err = c.insert(ctx, catalogTables, namespace, name, location)
+	}
+	return err
+}
+
+func (c *sqlCatalog) insert(ctx context.Context, setup []string, namespace, name, location string) error {
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	for _, statement := range setup {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	err = tx.QueryRowContext(ctx, c.db.bind(selectSpace), c.name, namespace, "exists").Scan(new(sql.NullString))
+	if errors.Is(err, sql.ErrNoRows) {
+		_, err = tx.ExecContext(ctx, c.db.bind(insertSpace), c.name, namespace)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, c.db.bind(insertTable), c.name, namespace, name, location); err != nil {
+		return err
+	}
+	return tx.Commit()
+}

@@ -1,0 +1,181 @@
+// Package iceberg is the connector for Apache Iceberg tables: a staging sink
+// that appends exactly once.
+//
+// A writer turns batches into Parquet files, and names them in a token. The
+// committer creates and widens tables, and publishes the files of all tokens in
+// one snapshot a table, together with the checkpoint's marker. The two share
+// only their catalogs.
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Connector is the plugin "iceberg".
+var Connector = sdk.Connector{
+	Name:         "iceberg",
+	Version:      "0.1.0",
+	Summary:      "Appends to Apache Iceberg tables, exactly once",
+	StateVersion: tokenVersion,
+	Sink:         sdk.SinkOf(newSink),
+}
+
+// parallelTables is how many tables are staged or committed at once. The work
+// is mostly waiting for a catalog or a store.
+const parallelTables = 16
+
+type sink struct {
+	*writer
+	*targets
+	env *sdk.Env
+}
+
+var _ interface {
+	sdk.StagingSink
+	sdk.Planner
+	sdk.Checker
+	sdk.Evolver
+	sdk.Aborter
+	sdk.Scanner
+} = (*sink)(nil)
+
+func newSink(env *sdk.Env, c config) (*sink, error) {
+	t, err := newTargets(env, c)
+	if err != nil {
+		return nil, err
+	}
+	return &sink{writer: newWriter(env, t), targets: t, env: env}, nil
+}
+
+// Plan names the tables, with any {dataset} and {schema} left in.
+func (s *sink) Plan() sdk.Plan {
+	plan := sdk.Plan{SinkKind: sdk.Staging, RowKinds: []sdk.RowKind{sdk.Snapshot}}
+	for _, settings := range s.all() {
+		plan.Resources = append(plan.Resources, "iceberg://"+settings.table.String())
+	}
+	slices.Sort(plan.Resources)
+	plan.Resources = slices.Compact(plan.Resources)
+	return plan
+}
+
+// Check reaches the catalogs, and tests the settings against the tables that exist.
+func (s *sink) Check(ctx context.Context) error {
+	for _, c := range s.catalogs {
+		if err := c.Check(ctx); err != nil {
+			return err
+		}
+	}
+	for _, settings := range s.all() {
+		if settings.table.isTemplate() {
+			continue
+		}
+		t, err := s.load(ctx, settings.table)
+		if errors.Is(err, catalog.ErrNoTable) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := settings.agree(settings.table, t.Metadata()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close drops the files that were not staged.
+func (s *sink) Close() error {
+	s.discard()
+	return s.close()
+}
+
+// targets knows which table each dataset goes to. It does not change once made.
+type targets struct {
+	base      *settings
+	byDataset map[string]*settings
+	catalogs  map[string]catalog.Catalog
+}
+
+func newTargets(env *sdk.Env, base config) (*targets, error) {
+	t := &targets{byDataset: map[string]*settings{}, catalogs: map[string]catalog.Catalog{}}
+	var err error
+	if t.base, err = t.add(base); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(env.DatasetSettings)) {
+		own, err := sdk.ConfigFor(env, sdk.Dataset{Name: name}, base)
+		if err == nil {
+			t.byDataset[name], err = t.add(own)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("dataset %s: %w", name, err), t.close())
+		}
+	}
+	return t, nil
+}
+
+func (t *targets) add(c config) (*settings, error) {
+	s, err := c.parse()
+	if err != nil {
+		return nil, err
+	}
+	if name := s.table.catalog(); t.catalogs[name] == nil && len(c.Catalog) > 0 {
+		opened, err := catalog.New(name, c.Catalog)
+		if err != nil {
+			return nil, err
+		}
+		t.catalogs[name] = opened
+	}
+	return s, nil
+}
+
+func (t *targets) close() (err error) {
+	for _, c := range t.catalogs {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+func (t *targets) all() []*settings {
+	return slices.AppendSeq([]*settings{t.base}, maps.Values(t.byDataset))
+}
+
+func (t *targets) resolve(d sdk.Dataset) (*settings, tableName, error) {
+	s := cmp.Or(t.byDataset[d.String()], t.byDataset[d.Name], t.base)
+	name, err := s.table.expand(d)
+	return s, name, err
+}
+
+func (t *targets) catalogOf(name tableName) (catalog.Catalog, error) {
+	if c := t.catalogs[name.catalog()]; c != nil {
+		return c, nil
+	}
+	return nil, sdk.FieldErrorf("table", "the flow has no catalog %q for table %s: add it to the flow's catalogs", name.catalog(), name)
+}
+
+// load gives catalog.ErrNoTable for a table that does not exist.
+func (t *targets) load(ctx context.Context, name tableName) (*table.Table, error) {
+	c, err := t.catalogOf(name)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := c.LoadTable(ctx, name.id())
+	if err != nil {
+		return nil, fmt.Errorf("load table %s: %w", name, err)
+	}
+	return loaded, nil
+}
+
+func columnsOf(meta table.Metadata) columns.Table {
+	return columns.Table{Schema: meta.CurrentSchema(), Properties: meta.Properties()}
+}
