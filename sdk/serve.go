@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/pprof"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -24,7 +23,7 @@ func Serve(c Connector) {
 	}
 	dieWithHub()
 	log := hclog.New(&hclog.LoggerOptions{Level: hclog.Debug, Output: os.Stderr, JSONFormat: true})
-	defer profile(c.Name, log)()
+	defer wire.Profile(c.Name, log)()
 
 	s := &server{connector: c, log: log}
 	plugin.Serve(&plugin.ServeConfig{
@@ -41,22 +40,6 @@ func Serve(c Connector) {
 			log.Debug("close", "error", err)
 		}
 	}
-}
-
-// profile writes a CPU profile into the folder that RUNNEL_PROFILE_DIR names.
-func profile(name string, log hclog.Logger) (stop func()) {
-	dir := os.Getenv("RUNNEL_PROFILE_DIR")
-	if dir == "" {
-		return func() {}
-	}
-	f, err := os.CreateTemp(dir, name+"-*.pprof")
-	if err == nil {
-		err = pprof.StartCPUProfile(f)
-	}
-	if err != nil {
-		log.Warn("no CPU profile", "error", err)
-	}
-	return pprof.StopCPUProfile
 }
 
 // services registers the protocol's services with go-plugin.

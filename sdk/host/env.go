@@ -4,6 +4,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/runnelhq/runnel/sdk/internal/wire"
 )
 
 // A plugin gets its settings in its config, and of the hub's environment only
@@ -24,3 +28,7 @@ func allowedEnv() []string {
 		return !slices.Contains(allowedNames, name) && !strings.HasPrefix(name, allowedPrefix)
 	})
 }
+
+// Profile writes this process's CPU profile beside those of its plugins, in the folder
+// that RUNNEL_PROFILE_DIR names. Without that variable it does nothing.
+func Profile(name string, log hclog.Logger) (stop func()) { return wire.Profile(name, log) }

@@ -37,9 +37,6 @@ const (
 // Options says how to launch a plugin.
 type Options struct {
 	Binary string
-	// SocketDir is a private folder with a short path: a socket's may not be much
-	// longer than 100 bytes.
-	SocketDir string
 	// Log receives the plugin's log lines.
 	Log hclog.Logger
 	// Redact, if set, removes secrets from what the plugin logs and reports.
@@ -49,6 +46,8 @@ type Options struct {
 // Plugin is a running plugin process.
 type Plugin struct {
 	Description
+	// Locate, if set before a call, rewrites the *sdk.FieldError that it returns.
+	Locate func(error) error
 
 	opts      Options
 	cmd       *exec.Cmd
@@ -72,7 +71,7 @@ func Launch(ctx context.Context, opts Options) (*Plugin, error) {
 	if opts.Redact == nil {
 		opts.Redact = func(s string) string { return s }
 	}
-	dir, err := os.MkdirTemp(opts.SocketDir, "p")
+	dir, err := os.MkdirTemp(socketRoot(), "runnel-")
 	if err != nil {
 		return nil, fmt.Errorf("make a plugin's socket folder: %w", err)
 	}
@@ -83,6 +82,15 @@ func Launch(ctx context.Context, opts Options) (*Plugin, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// socketRoot is where each plugin gets a private folder. A socket's path may not be
+// much longer than 100 bytes.
+func socketRoot() string {
+	if dir := os.TempDir(); len(dir) <= 60 {
+		return dir
+	}
+	return "/tmp"
 }
 
 func (p *Plugin) start(ctx context.Context) error {
@@ -183,7 +191,11 @@ func (p *Plugin) failed(err error) error {
 	case codes.InvalidArgument:
 		for _, detail := range s.Details() {
 			if problem, ok := detail.(*pb.FieldProblem); ok {
-				return &sdk.FieldError{Path: problem.GetPath(), Err: errors.New(message)}
+				err := &sdk.FieldError{Path: problem.GetPath(), Err: errors.New(message)}
+				if p.Locate != nil {
+					return p.Locate(err)
+				}
+				return err
 			}
 		}
 		return sdk.Fatalf("%s: %s", p.Name, message)

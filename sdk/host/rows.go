@@ -38,3 +38,9 @@ func (r Rows) Schema() (*arrow.Schema, error) { return wire.DecodeSchema(r.body)
 
 // SchemaKey identifies the rows' schema without decoding it.
 func (r Rows) SchemaKey() ([]byte, error) { return wire.SchemaBytes(r.body) }
+
+// EncodeSchema writes a schema as an Arrow IPC stream.
+func EncodeSchema(s *arrow.Schema) ([]byte, error) { return wire.EncodeSchema(s) }
+
+// DecodeSchema reads what EncodeSchema wrote. No bytes give nil.
+func DecodeSchema(data []byte) (*arrow.Schema, error) { return wire.DecodeSchema(data) }

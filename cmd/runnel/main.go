@@ -1,0 +1,83 @@
+// Command runnel is the hub and its command line.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/sdk/client"
+)
+
+// The exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// usageError is a mistake in what the user typed.
+type usageError struct{ error }
+
+func main() {
+	started := false
+	root := &cobra.Command{
+		Use:           "runnel",
+		Short:         "Runnel moves Kafka topics and files into Iceberg, exactly once",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := flagsFromEnv(cmd.Flags())
+			started = err == nil
+			return err
+		},
+	}
+	h := &hub{}
+	h.addFlags(root.PersistentFlags())
+	root.AddCommand(runCommand(h), flowsCommand(h), sqlCommand(h))
+
+	cmd, err := root.ExecuteContextC(context.Background())
+	if err == nil {
+		return
+	}
+	if problems, ok := errors.AsType[flow.Problems](err); ok {
+		fmt.Fprintln(os.Stderr, problems)
+		os.Exit(exitUsage)
+	}
+	fmt.Fprintln(os.Stderr, "runnel:", strings.TrimSpace(err.Error()))
+	if !started {
+		fmt.Fprintf(os.Stderr, "Usage: %s (see %s --help)\n", cmd.UseLine(), cmd.CommandPath())
+	}
+	_, misused := errors.AsType[usageError](err)
+	if refusal, ok := errors.AsType[*client.Error](err); !started || misused || ok && refusal.Code == client.CodeInvalid {
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailed)
+}
+
+// flagsFromEnv sets each flag --a-b that was not given from RUNNEL_A_B.
+func flagsFromEnv(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "RUNNEL_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !f.Changed {
+			if wrong := f.Value.Set(value); wrong != nil {
+				err = fmt.Errorf("%s: %w", name, wrong)
+			}
+		}
+	})
+	return err
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "unknown"
+}

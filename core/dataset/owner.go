@@ -1,0 +1,130 @@
+// Package dataset is the hub's ownership of each dataset's schema. It does no I/O.
+//
+// A source proposes what it has seen. The owner works out what the flow's
+// operations make of that, and what to ask of the sink. The sink's answer is
+// then carried back through the operations to the source, so that a value that
+// cannot fit its column is rejected as it is decoded, while its record is at hand.
+package dataset
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/core/operator"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Owner holds one dataset's schema through one attempt.
+type Owner struct {
+	steps []operator.Step
+	// remembered has the types that earlier attempts inferred.
+	remembered []arrow.Field
+	// seen is all the proposals merged, before any target has had its say.
+	seen   []arrow.Field
+	target sdk.Target
+	// anySchema says that the sink has no schemas, and takes what comes.
+	anySchema bool
+}
+
+// New returns the owner of a dataset. remembered is what [Owner.Remembered] gave
+// at the last checkpoint, or nil. evolves says whether the sink has schemas.
+func New(steps []operator.Step, remembered *arrow.Schema, evolves bool) *Owner {
+	o := &Owner{steps: steps, anySchema: !evolves}
+	if remembered != nil {
+		o.remembered = remembered.Fields()
+		// Operations may name these columns from the start, but none is asked of
+		// the sink again until the data has it.
+		o.seen = withoutTypes(o.remembered)
+	}
+	return o
+}
+
+// Propose takes a source's proposal and what the target holds now. It returns
+// the schema to ask of the sink, or nil if no column has a type yet.
+func (o *Owner) Propose(proposed *arrow.Schema, now sdk.Target) (*arrow.Schema, error) {
+	o.seen = merge(o.seen, proposed.Fields(), o.remembered)
+	o.target = now
+	in, _, err := o.input(mayWiden)
+	if err != nil {
+		return nil, err
+	}
+	chain, err := operator.Compile(o.steps, in)
+	if err != nil {
+		return nil, err
+	}
+	if wanted := sdk.Typed(chain.Schema()); wanted.NumFields() > 0 {
+		return wanted, nil
+	}
+	return nil, nil
+}
+
+// Accept takes the target as the sink has left it, and returns the answer for the source.
+func (o *Owner) Accept(target sdk.Target) (sdk.Layout, error) {
+	o.target = target
+	in, lineage, err := o.input(mustFit)
+	if err != nil {
+		return sdk.Layout{}, err
+	}
+	uses := usesOf(lineage, target.Schema)
+	layout := sdk.Layout{
+		Schema:      arrow.NewSchema(uses.mask(in.Fields(), nil), nil),
+		KeepUntyped: len(o.steps) > 0,
+		Misfit:      target.Misfit,
+	}
+	route, err := o.Route(layout.BatchSchema())
+	if err != nil {
+		return sdk.Layout{}, err
+	}
+	layout.KeepRaw = route.Nowhere || route.Chain.Fallible()
+	return layout, nil
+}
+
+// input gives the inferred columns that reach the target unchanged the types
+// that they have there.
+func (o *Owner) input(rule fit) (*arrow.Schema, operator.Lineage, error) {
+	lineage, err := operator.Trace(o.steps, arrow.NewSchema(o.seen, nil))
+	if err != nil {
+		return nil, lineage, err
+	}
+	fields := slices.Clone(o.seen)
+	if o.target.Schema != nil {
+		for _, column := range o.target.Schema.Fields() {
+			if path, ok := lineage.Copies[column.Name]; ok {
+				rule.adoptAt(fields, path, column.Type)
+			}
+		}
+	}
+	return arrow.NewSchema(fields, nil), lineage, nil
+}
+
+// Route is the way from a source's batches of one schema into the target.
+type Route struct {
+	Chain  *operator.Chain
+	Target sdk.Target
+	// Nowhere says that there is no target yet, as no column has a type.
+	Nowhere bool
+}
+
+// Route compiles the way for batches of schema s, which was proposed or laid out before.
+func (o *Owner) Route(s *arrow.Schema) (Route, error) {
+	chain, err := operator.Compile(o.steps, s)
+	if err != nil {
+		return Route{}, err
+	}
+	into := o.target.Schema
+	if into == nil {
+		into = sdk.Typed(chain.Schema())
+	}
+	if chain, err = chain.Into(into); err != nil {
+		return Route{}, sdk.Fatalf("%w", err)
+	}
+	return Route{Chain: chain, Target: o.target, Nowhere: o.target.Schema == nil && !o.anySchema}, nil
+}
+
+// Remembered returns the inferred columns, for the checkpoint to keep, so that a
+// column's type does not depend on where a restart fell.
+func (o *Owner) Remembered() *arrow.Schema {
+	all := merge(o.remembered, o.seen, nil)
+	return arrow.NewSchema(slices.DeleteFunc(all, func(f arrow.Field) bool { return !sdk.IsInferred(f) }), nil)
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/core/dataset"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// committer makes a sink's calls on its targets, one at a time.
+type committer struct {
+	*attempt
+	mu sync.Mutex
+	// staged is the last checkpoint that a target may rightly hold.
+	staged sdk.Checkpoint
+}
+
+// recover finishes what earlier attempts left.
+func (c *committer) recover(ctx context.Context) error {
+	done := c.watch("check")
+	err := c.sink.Check(ctx)
+	done()
+	if err != nil {
+		return err
+	}
+	if tokens := c.restored.Uncommitted; len(tokens) > 0 {
+		if err := c.commit(ctx, c.restored.Staged, tokens); err != nil {
+			return err
+		}
+	}
+	close(c.recovered)
+	if c.id.Epoch > 1 {
+		ctx, cancel := context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+		if err := c.sink.Abort(ctx, c.staged); err != nil && !isClosed(c.stop) {
+			c.log.Warn("cannot remove what an earlier attempt staged", "node", c.sinkID, "error", err)
+		}
+	}
+	return nil
+}
+
+// commit publishes a decided checkpoint, and records that.
+func (c *committer) commit(ctx context.Context, at sdk.Checkpoint, tokens []sdk.Token) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.staged = at
+	c.step("commit", at.N)
+	done := c.watch("commit")
+	err := c.sink.Commit(ctx, at, tokens)
+	done()
+	if err != nil {
+		return err
+	}
+	return c.apply(state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}})
+}
+
+// evolve settles a proposed schema between a dataset's owner and its target.
+func (c *committer) evolve(ctx context.Context, d sdk.Dataset, owner *dataset.Owner, proposed *arrow.Schema) (sdk.Layout, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.watch("schema change")()
+	var target sdk.Target
+	var err error
+	if c.sink.Evolves() {
+		if target, err = c.sink.Target(ctx, d); err != nil {
+			return sdk.Layout{}, err
+		}
+		// A target that is ahead would take the next checkpoints for done.
+		if _, err := c.staged.In(target.Marker); err != nil {
+			return sdk.Layout{}, err
+		}
+	}
+	wanted, err := owner.Propose(proposed, target)
+	if err != nil {
+		return sdk.Layout{}, err
+	}
+	if c.sink.Evolves() && wanted != nil {
+		if target, err = c.sink.Evolve(ctx, d, wanted); err != nil {
+			return sdk.Layout{}, err
+		}
+	}
+	return owner.Accept(target)
+}

@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/reject"
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/host"
+)
+
+// warnEvery is how often the log shows an example of each reason.
+const warnEvery = 10 * time.Second
+
+// keeper writes a task's rejects into the segment of the coming checkpoint.
+type keeper struct {
+	*attempt
+	// rejectsInHub says that rows, not only a source's rejects, may need room.
+	rejectsInHub atomic.Bool
+
+	mu       sync.Mutex
+	segment  *reject.Writer
+	segments int
+	counts   checkpoint.Counts
+	// inside says that a record's payload goes on, and dropping that it is not kept.
+	inside, dropping bool
+	// late holds a sink's refusals that came while inside.
+	late      []host.RejectPart
+	warned    map[string]time.Time
+	discarded bool
+}
+
+func newKeeper(a *attempt) *keeper { return &keeper{attempt: a, warned: map[string]time.Time{}} }
+
+// keep takes rejects from the source or the operators.
+func (k *keeper) keep(parts []host.RejectPart) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err := k.write(parts, 0); err != nil || k.inside {
+		return err
+	}
+	late := k.late
+	k.late = nil
+	return k.write(late, -int64(len(late)))
+}
+
+// refused takes a row that the sink was given, and so was counted as processed.
+func (k *keeper) refused(r sdk.Reject) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.rejectsInHub.Store(true)
+	if k.inside {
+		k.late = append(k.late, host.RejectPart{Reject: r})
+		return nil
+	}
+	return k.write([]host.RejectPart{{Reject: r}}, -1)
+}
+
+func (k *keeper) write(parts []host.RejectPart, processed int64) error {
+	if k.discarded {
+		return context.Canceled
+	}
+	counts := checkpoint.Counts{Processed: processed, Rejected: map[string]int64{}}
+	now := time.Now()
+	for _, part := range parts {
+		if !k.inside {
+			if err := k.begin(part.Reject, now); err != nil {
+				return err
+			}
+			counts.Rejected[part.Reason]++
+		}
+		k.inside = part.Continues
+		if k.dropping {
+			continue
+		}
+		k.segment.Payload(part.Payload)
+		if !k.inside {
+			k.segment.End()
+		}
+	}
+	k.counts = k.counts.Plus(counts)
+	k.meter.count(counts)
+	return nil
+}
+
+func (k *keeper) begin(r sdk.Reject, now time.Time) error {
+	if k.rejects == nil {
+		return sdk.Fatalf("it cannot take a rejected record: %s", r.Error)
+	}
+	k.dropping = k.opts.Spec.DropRejects && k.full()
+	if now.Sub(k.warned[r.Reason]) >= warnEvery {
+		k.warned[r.Reason] = now
+		message := "rejected a record"
+		if k.dropping {
+			message = "rejected a record and dropped it, as the log of rejects is full"
+		}
+		k.log.Warn(message, "reason", r.Reason, "source", r.Source, "error", r.Error)
+	}
+	if k.dropping {
+		return nil
+	}
+	if k.segment == nil {
+		// Epochs never repeat within a flow, so neither does this name.
+		var err error
+		if k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-0-%d.rejects", k.id.Epoch, k.segments)); err != nil {
+			return err
+		}
+		k.segments++
+	}
+	k.segment.Begin(reject.Header{Time: now.UnixMilli(), Reason: r.Reason, Error: r.Error, Source: r.Source})
+	return nil
+}
+
+func (k *keeper) full() bool {
+	size := k.rejects.size.Load()
+	if k.segment != nil {
+		size += k.segment.Bytes()
+	}
+	return size >= k.opts.Spec.RejectLogBytes
+}
+
+// awaitRoom pauses the reader while the log of rejects is full.
+func (k *keeper) awaitRoom(ctx context.Context, checkpointNow func()) error {
+	spec := k.opts.Spec
+	if k.rejects == nil {
+		return nil
+	}
+	full := func() bool {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		return k.full()
+	}
+	for paused := false; ; paused = true {
+		changed := k.rejects.watch()
+		if full() {
+			if err := k.rejects.dropDelivered(); err != nil {
+				return err
+			}
+		}
+		if spec.DropRejects || !full() {
+			if paused {
+				k.meter.update(func(s *Status) { s.Phase = PhaseReading })
+			}
+			return nil
+		}
+		if !paused {
+			k.meter.update(func(s *Status) { s.Phase = PhasePaused })
+			k.log.Warn(fmt.Sprintf("paused, as the log of rejects holds %d MB: read it with `runnel flows rejects %s`, "+
+				"then empty it with --clear; or raise rejectLog.maxMb, or add a working errorSink", spec.RejectLogBytes>>20, spec.Name))
+			checkpointNow()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (k *keeper) isEmpty() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.counts.IsZero()
+}
+
+// seal makes the rejects since the last call durable.
+func (k *keeper) seal() ([]checkpoint.Segment, checkpoint.Counts, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	counts, writer := k.counts, k.segment
+	k.counts, k.segment = checkpoint.Counts{}, nil
+	if k.discarded {
+		return nil, counts, context.Canceled
+	} else if writer == nil {
+		return nil, counts, nil
+	}
+	segment, err := writer.Seal()
+	k.rejects.size.Add(segment.Bytes)
+	return []checkpoint.Segment{segment}, counts, err
+}
+
+// discard ends the keeper, and removes what no checkpoint will hold.
+func (k *keeper) discard() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.discarded = true; k.segment != nil {
+		k.segment.Discard()
+	}
+}

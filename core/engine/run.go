@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Options says what to run and where.
+type Options struct {
+	Spec     *flow.Spec
+	Store    Store
+	Launcher Launcher
+	// FlowsDir holds a folder for each flow, with its rejects and scratch space.
+	FlowsDir string
+	// UntilIdle reads only what the source holds at the start.
+	UntilIdle bool
+	// Fresh starts over, once.
+	Fresh bool
+	Log   hclog.Logger
+	// Console takes what sinks print.
+	Console io.Writer
+}
+
+// Run is one execution of a flow, with all its retries.
+type Run struct {
+	opts    Options
+	dir     string
+	rejects *Rejects
+	meter   meter
+
+	stop     chan struct{}
+	stopOnce sync.Once
+}
+
+// The back-off between attempts. It starts again after an attempt that took a checkpoint.
+const firstDelay, longestDelay = 100 * time.Millisecond, 30 * time.Second
+
+// NewID returns a random id of lower-case letters and digits.
+func NewID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// Start records a new run. Call Execute next.
+func Start(opts Options) (*Run, error) {
+	now := time.Now().UnixMilli()
+	record := state.Run{JobID: fmt.Sprintf("streaming-%d", now), Status: Running, StartTime: now}
+	name := opts.Spec.Name
+	if err := opts.Store.Apply(state.Command{Flow: name, StartRun: &state.StartRun{Run: record, FlowID: NewID()}}); err != nil {
+		return nil, err
+	}
+	r := &Run{opts: opts, stop: make(chan struct{})}
+	r.meter.status = Status{Run: record, Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
+	opts.Store.View(func(s *state.State) { r.dir = filepath.Join(opts.FlowsDir, s.Flows[name].ID) })
+	r.rejects = OpenRejects(opts.Store, opts.FlowsDir, name)
+	return r, nil
+}
+
+// Status says how the run is doing.
+func (r *Run) Status() Status { return r.meter.read() }
+
+// Rejects is the flow's log of rejected records.
+func (r *Run) Rejects() *Rejects { return r.rejects }
+
+// Stop asks the run to take a last checkpoint and end.
+func (r *Run) Stop() { r.stopOnce.Do(func() { close(r.stop) }) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Execute runs the flow until it is done, is stopped, fails, or ctx ends. The end
+// of ctx takes no last checkpoint; nothing is lost by that either.
+func (r *Run) Execute(ctx context.Context) error {
+	spec := r.opts.Spec
+	if spec.Workers > 1 {
+		r.opts.Log.Info("this node is the only worker, so numWorkers is capped", "numWorkers", spec.Workers, "workers", 1)
+	}
+	expired := make(chan struct{})
+	if spec.Duration > 0 {
+		defer time.AfterFunc(spec.Duration, func() { close(expired); r.Stop() }).Stop()
+	}
+
+	moved, followed := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(followed)
+		if spec.ErrorSink != nil {
+			r.followRejects(ctx, moved)
+		}
+	}()
+	err := r.retry(ctx)
+	close(moved)
+	<-followed
+
+	outcome := Completed
+	switch {
+	case ctx.Err() != nil:
+		outcome, err = Killed, errors.New("ended without a last checkpoint; the next run goes on from the one before")
+	case err != nil:
+		outcome = Failed
+	case isClosed(r.stop) && !isClosed(expired):
+		outcome = Stopped
+	}
+	record := r.meter.end(outcome, err)
+	if ended := r.opts.Store.Apply(state.Command{Flow: spec.Name, EndRun: &record}); ended != nil {
+		r.opts.Log.Warn("cannot record the end of the run", "error", ended)
+	}
+	return err
+}
+
+// retry repeats attempts until one ends well, or in a way that needs a person.
+func (r *Run) retry(ctx context.Context) error {
+	spec := r.opts.Spec
+	p := r.pipeline(flow.SinkID, &r.meter)
+	p.fresh, p.bounded, p.stop, p.rejects = r.opts.Fresh || spec.Fresh, r.opts.UntilIdle, r.stop, r.rejects
+	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
+
+	delay := firstDelay
+	for retries := int64(0); ; retries++ {
+		// An attempt that starts after a stop only finishes the last checkpoint.
+		ending := isClosed(r.stop)
+		progressed, err := p.attempt(ctx)
+		if err == nil || ctx.Err() != nil || NeedsPerson(err) {
+			return err
+		}
+		if ending {
+			return fmt.Errorf("stopped with a checkpoint that the next run will commit: %w", err)
+		}
+		if retries == spec.MaxRetries {
+			return fmt.Errorf("%w (gave up after %d retries, as maxRetries says)", err, retries)
+		}
+		if progressed {
+			delay = firstDelay
+		}
+		r.meter.retrying(err)
+		r.opts.Log.Warn("the run failed and will be retried", "in", delay, "error", err)
+		select {
+		case <-time.After(delay):
+			delay = min(2*delay, longestDelay)
+		case <-r.stop:
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (r *Run) pipeline(sink string, m *meter) *pipeline {
+	return &pipeline{
+		opts: r.opts, sinkID: sink, dir: r.dir, meter: m, incarnation: NewID(),
+		shape: state.Shape{Sink: r.opts.Launcher.Shape(sink)}, timeout: r.opts.Spec.CheckpointTimeout,
+	}
+}
+
+// NeedsPerson reports whether retrying cannot cure err.
+func NeedsPerson(err error) bool {
+	_, wrongSpec := errors.AsType[flow.Problems](err)
+	return wrongSpec || sdk.IsFatal(err)
+}

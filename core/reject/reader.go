@@ -1,0 +1,136 @@
+package reject
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+)
+
+// Reader reads a segment as archive/tar does: Next moves to a record, and Read
+// reads its payload. A record's checksum is verified at the end of its payload.
+type Reader struct {
+	file   io.Closer
+	in     *bufio.Reader
+	name   string
+	left   int64  // records not begun
+	part   uint64 // bytes left in the payload's current part
+	inside bool
+	crc    uint32
+}
+
+// Open opens a segment in dir.
+func Open(dir string, segment checkpoint.Segment) (*Reader, error) {
+	file, err := os.Open(filepath.Join(dir, segment.Name))
+	if err != nil {
+		return nil, fmt.Errorf("read rejected records: %w", err)
+	}
+	r, err := newReader(file, file.Name(), segment.Records)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return r, nil
+}
+
+func newReader(file io.ReadCloser, name string, records int64) (*Reader, error) {
+	r := &Reader{file: file, in: bufio.NewReaderSize(file, 64<<10), name: name, left: records}
+	line, err := r.in.ReadSlice('\n')
+	found, ours := strings.CutPrefix(string(line), magic)
+	if err != nil || !ours {
+		return nil, r.damaged(errors.New("it does not start as a segment does"))
+	}
+	if found != version {
+		return nil, fmt.Errorf("%s has format %.20q, which this Runnel cannot read: upgrade Runnel", name, strings.TrimSpace(found))
+	}
+	return r, nil
+}
+
+func (r *Reader) damaged(cause error) error {
+	return fmt.Errorf("the rejected records in %s are damaged: %v", r.name, cause) //nolint:errorlint // io.EOF here must not read as a clean end
+}
+
+// summed reads the segment's bytes into the record's checksum.
+type summed struct{ *Reader }
+
+func (r summed) ReadByte() (byte, error) {
+	b, err := r.in.ReadByte()
+	r.crc = crc32.Update(r.crc, castagnoli, []byte{b})
+	return b, err
+}
+
+func (r summed) Read(p []byte) (int, error) {
+	n, err := r.in.Read(p)
+	r.crc = crc32.Update(r.crc, castagnoli, p[:n])
+	return n, err
+}
+
+// Next moves to the next record. After the last it returns io.EOF.
+func (r *Reader) Next() (Header, error) {
+	if _, err := io.Copy(io.Discard, r); err != nil {
+		return Header{}, err
+	}
+	if r.left == 0 {
+		return Header{}, io.EOF
+	}
+	r.left, r.inside, r.crc = r.left-1, true, 0
+	ms, err := binary.ReadUvarint(summed{r})
+	if err != nil {
+		return Header{}, r.damaged(err)
+	}
+	h := Header{Time: int64(ms)}
+	for _, text := range []*string{&h.Reason, &h.Error, &h.Source} {
+		size, err := binary.ReadUvarint(summed{r})
+		if err != nil || size > longestText {
+			return Header{}, r.damaged(errors.New("a header is cut short or too long"))
+		}
+		data := make([]byte, size)
+		if _, err := io.ReadFull(summed{r}, data); err != nil {
+			return Header{}, r.damaged(err)
+		}
+		*text = strings.ToValidUTF8(string(data), "\uFFFD")
+	}
+	return h, nil
+}
+
+// Read reads the current record's payload.
+func (r *Reader) Read(p []byte) (int, error) {
+	if !r.inside {
+		return 0, io.EOF
+	}
+	if r.part == 0 {
+		var err error
+		if r.part, err = binary.ReadUvarint(summed{r}); err != nil {
+			return 0, r.damaged(err)
+		} else if r.part == 0 {
+			return 0, r.end()
+		}
+	}
+	n, err := summed{r}.Read(p[:min(uint64(len(p)), r.part)])
+	r.part -= uint64(n)
+	if err != nil {
+		return n, r.damaged(err)
+	}
+	return n, nil
+}
+
+func (r *Reader) end() error {
+	r.inside = false
+	var sum [4]byte
+	if _, err := io.ReadFull(r.in, sum[:]); err != nil {
+		return r.damaged(err)
+	}
+	if binary.LittleEndian.Uint32(sum[:]) != r.crc {
+		return r.damaged(errors.New("a checksum differs"))
+	}
+	return io.EOF
+}
+
+// Close closes the segment.
+func (r *Reader) Close() error { return r.file.Close() }

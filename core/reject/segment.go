@@ -1,0 +1,132 @@
+// Package reject stores rejected records, whole, in files called segments.
+//
+// A task writes one segment for each checkpoint that has rejects, and syncs it
+// before the checkpoint is decided. The flow's log is the list of segments in its
+// decided checkpoints, so each record is in it exactly once; any other file in the
+// folder was left by a crash.
+//
+// A segment is the line "runnel-rejects 1", then its records. A record is its time
+// in epoch ms (a uvarint); its reason, error and source; its payload in any number
+// of parts; an empty part; and the CRC-32C of all that, little-endian. Each text
+// and part is a uvarint length and that many bytes.
+package reject
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/internal/durable"
+)
+
+const (
+	magic   = "runnel-rejects "
+	version = "1\n"
+	// longestText bounds a record's reason, error and source.
+	longestText = 16 << 10
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Header is all of a rejected record but its payload.
+type Header struct {
+	// Time is in epoch ms.
+	Time                  int64
+	Reason, Error, Source string
+}
+
+// Writer writes one segment. Its first error is kept until Seal.
+type Writer struct {
+	file    *os.File
+	buffer  *bufio.Writer
+	crc     uint32
+	segment checkpoint.Segment
+	scratch []byte
+}
+
+// Create starts a segment in dir.
+func Create(dir, name string) (*Writer, error) {
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, fmt.Errorf("keep rejected records: %w", err)
+	}
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("keep rejected records: %w", err)
+	}
+	w := &Writer{file: file, buffer: bufio.NewWriterSize(file, 64<<10), segment: checkpoint.Segment{Name: name}}
+	w.write([]byte(magic + version))
+	return w, nil
+}
+
+func (w *Writer) write(p []byte) {
+	_, _ = w.buffer.Write(p) // bufio keeps the error
+	w.crc = crc32.Update(w.crc, castagnoli, p)
+	w.segment.Bytes += int64(len(p))
+}
+
+// Begin starts a record.
+func (w *Writer) Begin(h Header) {
+	w.crc = 0
+	w.scratch = binary.AppendUvarint(w.scratch[:0], uint64(h.Time))
+	for _, text := range []string{h.Reason, h.Error, h.Source} {
+		text = text[:min(len(text), longestText)]
+		w.scratch = append(binary.AppendUvarint(w.scratch, uint64(len(text))), text...)
+	}
+	w.write(w.scratch)
+}
+
+// Payload adds to the record's payload.
+func (w *Writer) Payload(part []byte) {
+	if len(part) > 0 {
+		w.write(binary.AppendUvarint(w.scratch[:0], uint64(len(part))))
+		w.write(part)
+	}
+}
+
+// End finishes the record.
+func (w *Writer) End() {
+	w.write([]byte{0})
+	w.write(binary.LittleEndian.AppendUint32(w.scratch[:0], w.crc))
+	w.segment.Records++
+}
+
+// Bytes is the segment's size so far.
+func (w *Writer) Bytes() int64 { return w.segment.Bytes }
+
+// Seal makes the segment durable and closes it.
+func (w *Writer) Seal() (checkpoint.Segment, error) {
+	err := errors.Join(w.buffer.Flush(), w.file.Sync(), w.file.Close(), durable.SyncDir(filepath.Dir(w.file.Name())))
+	if err != nil {
+		return w.segment, fmt.Errorf("keep rejected records: %w", err)
+	}
+	return w.segment, nil
+}
+
+// Discard removes a segment that will not be sealed.
+func (w *Writer) Discard() {
+	_ = w.file.Close()
+	_ = os.Remove(w.file.Name())
+}
+
+// Sweep removes the files of dir that are not in the log. No task may be writing.
+func Sweep(dir string, log []checkpoint.Segment) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	keep := make(map[string]bool, len(log))
+	for _, segment := range log {
+		keep[segment.Name] = true
+	}
+	for _, e := range entries {
+		if !keep[e.Name()] {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
+		}
+	}
+	return err
+}
