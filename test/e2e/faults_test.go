@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// This file stops a hub at a chosen step of a checkpoint, and finds its plugins.
+
+func needProc(t *testing.T) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("finding a hub's plugins needs Linux's /proc")
+	}
+}
+
+var logField = regexp.MustCompile(`(\w+)=(\S+)`)
+
+// fieldsOf returns the key=value pairs of a log line with the given message.
+func fieldsOf(line, message string) map[string]string {
+	_, rest, found := strings.Cut(line, message+": ")
+	if !found {
+		return nil
+	}
+	fields := map[string]string{}
+	for _, match := range logField.FindAllStringSubmatch(rest, -1) {
+		fields[match[1]] = match[2]
+	}
+	return fields
+}
+
+// A step is a step of the checkpoints of the sink or of the errorSink.
+type step struct{ node, name string }
+
+func (s step) String() string { return s.node + "'s " + s.name }
+
+// stepOf reads the line that the hub logs as it enters a step. It passes over
+// checkpoint 0, which has no rows, and over "done": the hub does not wait for an
+// ack, so that step lasts until the next checkpoint.
+func stepOf(line string) (step, bool) {
+	fields := fieldsOf(line, "checkpoint")
+	return step{fields["node"], fields["step"]}, fields != nil && fields["step"] != "done" && fields["n"] != "0"
+}
+
+func (s step) begins(line string) bool {
+	got, ok := stepOf(line)
+	return ok && got == s
+}
+
+// awaitNext waits until the hub next enters s.
+func (c *command) awaitNext(s step) {
+	c.t.Helper()
+	next := newTrap(s.begins, func(*command) {})
+	c.setTrap(next)
+	c.awaitTrap("the "+s.String(), next)
+}
+
+// isIn reports whether s is the last step that its node has entered.
+func (c *command) isIn(s step) bool {
+	for _, line := range slices.Backward(c.drainLog()) {
+		if got, ok := stepOf(line); ok && got.node == s.node {
+			return got == s
+		}
+	}
+	return false
+}
+
+// procStat is what /proc says of a process.
+type procStat struct {
+	state           string
+	parent, session int
+}
+
+// statOf returns false for a process that has ended, even if nobody has reaped it.
+func statOf(pid int) (procStat, bool) {
+	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
+	if err != nil || len(fields) < 4 || fields[0] == "Z" || fields[0] == "X" {
+		return procStat{}, false
+	}
+	parent, _ := strconv.Atoi(fields[1])
+	session, _ := strconv.Atoi(fields[3])
+	return procStat{fields[0], parent, session}, true
+}
+
+// awaitFrozen waits for a SIGSTOP to take hold.
+func (c *command) awaitFrozen() {
+	c.t.Helper()
+	c.await("the hub to freeze", func() bool {
+		stat, _ := statOf(c.pid)
+		return stat.state == "T"
+	})
+}
+
+// plugin returns the live process of a node, or nil. The handle stays with that
+// process, so a signal cannot reach a stranger that was given the same pid.
+func (c *command) plugin(node string) *os.Process {
+	for _, line := range slices.Backward(c.lines()) {
+		if fields := fieldsOf(line, "plugin started"); fields["node"] == node {
+			pid, _ := strconv.Atoi(fields["pid"])
+			process, err := os.FindProcess(pid)
+			if stat, alive := statOf(pid); err != nil || !alive || stat.parent != c.pid {
+				return nil
+			}
+			return process
+		}
+	}
+	return nil
+}
+
+// plugins returns the pids of the live processes that the command started.
+func (c *command) plugins() []int {
+	entries, err := os.ReadDir("/proc")
+	must(c.t, err)
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != c.pid {
+			if stat, alive := statOf(pid); alive && stat.session == c.pid {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
+
+// kill ends the hub with SIGKILL, and waits until its plugins have followed it.
+func (c *command) kill() {
+	c.t.Helper()
+	c.signal(syscall.SIGKILL)
+	c.wantExit(-1)
+	c.awaitNoPlugins()
+}
+
+func (c *command) awaitNoPlugins() {
+	c.t.Helper()
+	c.poll("the plugins to end with their hub", func() bool { return len(c.plugins()) == 0 })
+}

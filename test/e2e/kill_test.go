@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/runnelhq/runnel/test/testbed/kafkabed"
+)
+
+// A strike is a SIGKILL for the hub or for a node's plugin, during a step.
+type strike struct {
+	victim string
+	during step
+}
+
+// everyStrike pairs each process with each step that it has a part in.
+func everyStrike() []strike {
+	var all []strike
+	for _, name := range []string{"stage", "decide", "commit", "ack"} {
+		for _, victim := range []string{"hub", "source", "sink"} {
+			all = append(all, strike{victim, step{"sink", name}})
+		}
+		for _, victim := range []string{"hub", "errorSink"} {
+			all = append(all, strike{victim, step{"errorSink", name}})
+		}
+	}
+	return all
+}
+
+func TestKillsWhileKafkaRecordsArrive(t *testing.T) {
+	t.Parallel()
+	const partitions = 3
+	p := newProject(t)
+	broker := p.readKafka(partitions)
+	survivesKills(t, p, func(n int, records []string) error {
+		return broker.Produce(topic, kafkabed.Values(int32(n%partitions), records...)...)
+	})
+}
+
+func TestKillsWhileFilesArrive(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	survivesKills(t, p, func(n int, records []string) error {
+		return p.tryPut(fmt.Sprintf("%06d.jsonl", n), jsonLines(records...))
+	})
+}
+
+func survivesKills(t *testing.T, p *project, send func(n int, records []string) error) {
+	needProc(t)
+	seed, rounds := uint64(1), 4
+	if os.Getenv("RUNNEL_SOAK") != "" {
+		seed, rounds = rand.Uint64(), 25
+	}
+	if text := os.Getenv("RUNNEL_SEED"); text != "" {
+		var err error
+		seed, err = strconv.ParseUint(text, 10, 64)
+		must(t, err)
+	}
+	t.Logf("RUNNEL_SEED=%d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	plan := slices.Repeat(everyStrike(), rounds)
+	random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
+
+	p.keepRejects()
+	p.spec["checkpointIntervalMs"] = 100
+	feed := startFeed(t, rand.New(rand.NewPCG(seed, 1)), send)
+	hub := p.start()
+	landed := map[strike]int{}
+	for _, s := range plan {
+		// Half of the strikes come late, so that they find work half done, or
+		// done but not yet recorded.
+		var into, frozen time.Duration
+		if random.IntN(2) == 0 {
+			into, frozen = time.Duration(random.Int64N(4e6)), time.Duration(random.Int64N(40e6))
+		}
+		for miss := range 200 {
+			if hub.strike(s, into>>miss, frozen) {
+				landed[s]++
+				break
+			}
+		}
+		if s.victim == "hub" {
+			hub.kill()
+			hub = p.start()
+		}
+	}
+	kills := 0
+	for _, s := range everyStrike() {
+		if landed[s] == 0 {
+			t.Errorf("the %s was never killed during the %v", s.victim, s.during)
+		}
+		if s.victim != "errorSink" {
+			kills += landed[s]
+		}
+	}
+	if kills < 50 {
+		t.Errorf("only %d kills of the hub, the source and the sink", kills)
+	}
+
+	// The first of these may still belong to the run that the last strike ended.
+	hub.awaitNext(step{"sink", "ack"})
+	hub.awaitNext(step{"sink", "ack"})
+	feed.stop()
+	hub.stop()
+	hub.awaitNoPlugins()
+	p.runUntilIdle()
+
+	events, rejected := p.eventsAndRejected()
+	t.Logf("%d kills; %d rows in %d snapshots, %d rejects", len(plan), len(events.Rows), len(events.Snapshots), len(rejected.Rows))
+	wantRows(t, events, feed.rows()...)
+	wantSame(t, "rejects in the errorSink", column(rejected, "__payload"), feed.bad)
+	wantSame(t, "kept rejects", payloads(p.rejects()), feed.bad)
+}
+
+// strike freezes the hub a little way into a step, and kills the victim after a
+// further while in which only the plugins run. The frozen hub's log shows where
+// it really stands; if it has gone past the step, strike spares the victim and
+// returns false.
+func (c *command) strike(s strike, into, frozen time.Duration) bool {
+	c.t.Helper()
+	freeze := newTrap(s.during.begins, func(c *command) {
+		time.Sleep(into)
+		c.signal(syscall.SIGSTOP)
+	})
+	c.setTrap(freeze)
+	c.awaitTrap("the "+s.during.String(), freeze)
+	defer c.signal(syscall.SIGCONT)
+	c.awaitFrozen()
+	if !c.isIn(s.during) {
+		return false
+	}
+	victim := c.process.Cmd.Process
+	if s.victim != "hub" {
+		if victim = c.plugin(s.victim); victim == nil {
+			return false
+		}
+	}
+	time.Sleep(frozen)
+	must(c.t, victim.Kill())
+	return true
+}
+
+// A feed sends records, some of them broken, until it is stopped. Now and then
+// they gain a field, so that kills meet schema changes too.
+type feed struct {
+	stop func()
+	// The rest may be read after stop.
+	good   []obj
+	bad    []string
+	fields int
+}
+
+func startFeed(t *testing.T, random *rand.Rand, send func(n int, records []string) error) *feed {
+	f := &feed{}
+	quit, ended := make(chan struct{}), make(chan struct{})
+	f.stop = sync.OnceFunc(func() {
+		close(quit)
+		<-ended
+	})
+	t.Cleanup(f.stop)
+	go func() {
+		defer close(ended)
+		for n := 0; ; n++ {
+			if err := send(n, f.next(n, random)); err != nil {
+				t.Errorf("send records: %v", err)
+				return
+			}
+			select {
+			case <-quit:
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	}()
+	return f
+}
+
+const mostFeedFields = 12
+
+func (f *feed) next(n int, random *rand.Rand) []string {
+	f.fields = min(1+n/60, mostFeedFields)
+	broken := fmt.Sprintf(`{"broken":%d`, n)
+	f.bad = append(f.bad, broken)
+	records := []string{broken}
+	for range 1 + random.IntN(10) {
+		row := obj{"id": len(f.good), "f" + strconv.Itoa(f.fields): strings.Repeat("x", random.IntN(20))}
+		f.good = append(f.good, row)
+		records = append(records, toJSON(row))
+	}
+	random.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
+	return records
+}
+
+// rows returns the good records as the table must show them.
+func (f *feed) rows() []string {
+	nulls := obj{}
+	for _, name := range sequence("f%d", 1, f.fields+1) {
+		nulls[name] = nil
+	}
+	var rows []string
+	for _, row := range f.good {
+		rows = append(rows, toJSON(with(nulls, row)))
+	}
+	return rows
+}
