@@ -13,7 +13,8 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// hub answers proposals: fields add up, and one that has a type keeps it.
+// hub answers proposals: an inferred field keeps its first type, and a declared
+// one replaces what was there.
 type hub struct {
 	sdk.Output
 	layout sdk.Layout
@@ -49,7 +50,7 @@ func mergeFields(have, add []arrow.Field) []arrow.Field {
 }
 
 func mergeField(have, add arrow.Field) arrow.Field {
-	if have.Type.ID() == arrow.NULL && !sdk.IsIgnored(have) {
+	if have.Type.ID() == arrow.NULL && !sdk.IsIgnored(have) || !sdk.IsInferred(add) {
 		return add
 	}
 	if have.Type.ID() != add.Type.ID() {

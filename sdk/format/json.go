@@ -160,12 +160,10 @@ func (d *jsonDecoder) propose(ctx context.Context, records [][]byte) error {
 	}
 	sum := r.sample(records, picked, func(i int, f fault) { d.tries[i] = try{d.tries[i].count, f} })
 	if sum.isLeaf() && d.schema != nil {
-		for _, i := range picked {
-			d.tries[i] = try{mostTries, d.tries[i].fault}
-		}
+		d.giveUp(picked)
 		return nil
 	}
-	fields := r.root.proposedFields(sum)
+	fields := r.root.proposedFields(sum, d.schema == nil)
 	if d.schema == nil && d.declared.NumFields() > 0 {
 		r.sortBySight(fields, records)
 	}
@@ -173,9 +171,20 @@ func (d *jsonDecoder) propose(ctx context.Context, records [][]byte) error {
 	if err != nil {
 		return fmt.Errorf("propose the schema of %s: %w", d.dataset, err)
 	}
-	r.root = newColumn(arrow.Field{Type: arrow.StructOf(layout.Schema.Fields()...)}, d.declared, nil)
+	all := arrow.StructOf(layout.Schema.Fields()...)
+	if d.schema != nil && arrow.TypeEqual(all, r.root.field.Type, arrow.CheckMetadata()) {
+		d.giveUp(picked)
+	}
+	r.root = newColumn(arrow.Field{Type: all}, d.declared, nil)
 	r.misfit, d.keepRaw, d.schema = layout.Misfit, layout.KeepRaw, layout.BatchSchema()
 	return nil
+}
+
+// giveUp lets the next pass reject records for which another proposal would do nothing.
+func (d *jsonDecoder) giveUp(records []int) {
+	for _, i := range records {
+		d.tries[i] = try{mostTries, d.tries[i].fault}
+	}
 }
 
 // batch returns the outcome of the last pass.

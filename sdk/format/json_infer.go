@@ -88,7 +88,7 @@ func (r *rowReader) note(s *shape, p, depth int) int {
 
 // noteMember adds a member of the object that has the given number to s.
 func (r *rowReader) noteMember(s *shape, key []byte, object, p, depth int) int {
-	member := s.byName[string(key)]
+	member := s.find(string(key))
 	if member == nil {
 		// Stop early on a record of countless keys. A parent's first key only
 		// takes the parent's place as a leaf.

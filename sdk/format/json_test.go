@@ -267,6 +267,15 @@ func TestDeclaredSchema(t *testing.T) {
 	}
 }
 
+func TestKeysInsideADeclaredRowAddUp(t *testing.T) {
+	h := &hub{}
+	dec := newDecoder(t, Config{Schema: map[string]string{"l": "ARRAY<ROW<k INT>>"}}, h)
+	for _, record := range []string{`{"l":[{"a":{"x":1}}]}`, `{"id":1}`, `{"l":[{"b":true}]}`, `{"l":[{"a":{"y":"s"}}]}`} {
+		wantRejects(t, decode(t, dec, []string{record}))
+	}
+	wantSchema(t, h, "l ARRAY<ROW<k INT, a ROW<x BIGINT, y STRING>, b BOOLEAN>>, id BIGINT")
+}
+
 func TestLayout(t *testing.T) {
 	t.Run("required fields", func(t *testing.T) {
 		id := arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}
@@ -299,6 +308,9 @@ func TestLayout(t *testing.T) {
 	t.Run("a hub that adds nothing is not asked for ever", func(t *testing.T) {
 		h := &hub{deaf: true}
 		wantRejects(t, decode(t, newDecoder(t, Config{}, h), []string{`{"v":1}`}), "in@0 schema_mismatch: no column could be added")
+		if len(h.proposals) > 2 {
+			t.Errorf("%d proposals", len(h.proposals))
+		}
 	})
 }
 

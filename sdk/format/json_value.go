@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"math"
 	"slices"
 
 	"github.com/runnelhq/runnel/sdk"
@@ -202,6 +203,11 @@ func (r *rowReader) element(c *column, p, row, depth int) int {
 	if c.kind == kindInt64 && p < len(r.b) {
 		if v, end := plainInt(r.b, p); end != failed {
 			c.put64(uint64(v))
+			return end
+		}
+	} else if c.kind == kindFloat64 && p < len(r.b) {
+		if f, end := plainFloat(r.b, p); end != failed {
+			c.put64(math.Float64bits(f))
 			return end
 		}
 	}

@@ -106,6 +106,9 @@ func sameMagnitude(a, b []byte) bool {
 
 // toDecimal returns lit × 10^scale, if that is whole and has at most precision digits.
 func toDecimal(lit []byte, precision, scale int32) (decimal128.Num, bool) {
+	if n, ok := shortDecimal(lit, precision, scale); ok {
+		return decimal128.FromI64(n), true
+	}
 	var buf [40]byte
 	var n decimal128.Num
 	digits, exp := significand(buf[:0], lit)
@@ -129,6 +132,28 @@ func toDecimal(lit []byte, precision, scale int32) (decimal128.Num, bool) {
 		n = n.Negate()
 	}
 	return n, true
+}
+
+// shortDecimal is toDecimal's short cut for a number that has no exponent, no
+// spare zeros, and at most 18 digits once it is scaled.
+func shortDecimal(lit []byte, precision, scale int32) (int64, bool) {
+	start := 0
+	if lit[0] == '-' {
+		start = 1
+	}
+	v, end := plainDigits(lit, start, 0)
+	whole, places := end-start, 0
+	if point := end; end < len(lit) && lit[point] == '.' {
+		v, end = plainDigits(lit, point+1, v)
+		places = end - point - 1
+	}
+	if end < len(lit) || places > int(scale) || whole+int(scale) > int(min(precision, 18)) {
+		return 0, false
+	}
+	if v *= uintPow10[int(scale)-places]; start == 1 {
+		return -int64(v), true
+	}
+	return int64(v), true
 }
 
 func timesPow10(n decimal128.Num, exp int) decimal128.Num {

@@ -32,8 +32,8 @@ type shape struct {
 	// These count values that could give a type, so not null, [] or {}.
 	scalars, objects, arrays int
 
-	fields []*shape // in the order first seen
-	byName map[string]*shape
+	fields []*shape          // in the order first seen
+	byName map[string]*shape // nil while there are few
 	elem   *shape
 
 	visits  int // objects met, to number them
@@ -51,14 +51,36 @@ func (s *shape) of(c *column) *shape {
 	return s.of(c.parent).element(c)
 }
 
+// fewFields is how many fields are searched in turn. Every sampled record has a
+// shape of its own, and a map for each would be most of a sample's cost.
+const fewFields = 24
+
+func (s *shape) find(name string) *shape {
+	if s.byName != nil {
+		return s.byName[name]
+	}
+	for _, f := range s.fields {
+		if f.name == name {
+			return f
+		}
+	}
+	return nil
+}
+
+// member returns the named field, which it adds if need be.
 func (s *shape) member(name string, c *column) *shape {
-	f := s.byName[name]
-	if f == nil {
+	if f := s.find(name); f != nil {
+		return f
+	}
+	f := &shape{name: name, parent: s, col: c}
+	s.fields = append(s.fields, f)
+	if len(s.fields) > fewFields {
 		if s.byName == nil {
 			s.byName = map[string]*shape{}
 		}
-		f = &shape{name: name, parent: s, col: c}
-		s.fields, s.byName[name] = append(s.fields, f), f
+		for _, unlisted := range s.fields[len(s.byName):] {
+			s.byName[unlisted.name] = unlisted
+		}
 	}
 	return f
 }
@@ -102,13 +124,13 @@ func (s *shape) merge(add *shape) {
 
 // growth counts the leaf columns that merging add into s would add. s may be nil.
 func (s *shape) growth(add *shape) int {
-	var have shape
-	if s != nil {
-		have = *s
+	have := s
+	if s == nil {
+		have = &shape{}
 	}
 	n := 0
 	for _, f := range add.fields {
-		n += have.byName[f.name].growth(f)
+		n += have.find(f.name).growth(f)
 	}
 	if add.elem != nil {
 		n += have.elem.growth(add.elem)
@@ -142,7 +164,7 @@ func (s *shape) loser(part *shape) *shape {
 		return part
 	}
 	for _, f := range part.fields {
-		if lost := s.byName[f.name].loser(f); lost != nil {
+		if lost := s.find(f.name).loser(f); lost != nil {
 			return lost
 		}
 	}
@@ -182,21 +204,19 @@ func scalarType(kinds seen) arrow.DataType {
 	return arrow.BinaryTypes.String
 }
 
-// proposal returns what to propose for an existing column: what s, which may be
-// nil, adds to it, and whatever of it was declared.
-func (c *column) proposal(s *shape) arrow.Field {
-	if s == nil {
-		s = &shape{}
-	}
-	f := arrow.Field{Name: c.field.Name, Type: c.declared, Nullable: true}
-	switch {
-	case s.isLeaf() && c.declared != nil:
-	case c.kind == kindStruct:
-		f.Type = arrow.StructOf(c.proposedFields(s)...)
-	case c.kind == kindList:
-		f.Type = arrow.ListOfField(c.elem.proposal(s.elem))
-	case c.kind == kindMap:
-		f.Type = arrow.MapOfFields(c.keys.field, c.elem.proposal(s.elem))
+// proposal returns what to propose for an existing column to which s adds.
+// Inferred fields add up, so only what is new in them is named. A declared field
+// replaces its earlier self, so it is given whole, with what was inferred inside.
+func (c *column) proposal(s *shape, whole bool) arrow.Field {
+	whole = whole || c.declared != nil
+	f := arrow.Field{Name: c.field.Name, Nullable: true}
+	switch c.kind {
+	case kindStruct:
+		f.Type = arrow.StructOf(c.proposedFields(s, whole)...)
+	case kindList:
+		f.Type = arrow.ListOfField(c.elem.proposal(s.elem, whole))
+	case kindMap:
+		f.Type = arrow.MapOfFields(c.keys.field, c.elem.proposal(s.elem, whole))
 	default:
 		return s.inferred(f.Name)
 	}
@@ -206,11 +226,13 @@ func (c *column) proposal(s *shape) arrow.Field {
 	return f
 }
 
-func (c *column) proposedFields(s *shape) []arrow.Field {
+func (c *column) proposedFields(s *shape, whole bool) []arrow.Field {
 	var fields []arrow.Field
 	for _, child := range c.children {
-		if sub := s.byName[child.field.Name]; sub != nil || child.declared != nil {
-			fields = append(fields, child.proposal(sub))
+		if sub := s.find(child.field.Name); sub != nil {
+			fields = append(fields, child.proposal(sub, whole))
+		} else if whole {
+			fields = append(fields, child.field)
 		}
 	}
 	for _, member := range s.fields {
