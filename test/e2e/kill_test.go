@@ -28,8 +28,10 @@ func everyStrike() []strike {
 		for _, victim := range []string{"hub", "source", "sink"} {
 			all = append(all, strike{victim, step{"sink", name}})
 		}
-		for _, victim := range []string{"hub", "errorSink"} {
-			all = append(all, strike{victim, step{"errorSink", name}})
+		all = append(all, strike{"hub", step{"errorSink", name}})
+		// The errorSink's plugin ends once it has committed.
+		if name != "ack" {
+			all = append(all, strike{"errorSink", step{"errorSink", name}})
 		}
 	}
 	return all

@@ -144,7 +144,7 @@ func (p *project) output(args ...string) string {
 func (p *project) awaitRows(run *command, name string, n int) {
 	p.t.Helper()
 	// Before that, the query could take the data directory for itself.
-	run.awaitLog("plugin started")
+	run.awaitLog("running: ")
 	run.await("rows in "+name, func() bool {
 		count := p.launch("sql", "SELECT COUNT(*) AS n FROM "+name, "--flow", flowFile, "--format", "json")
 		var answer struct{ N int }

@@ -19,7 +19,7 @@ func TestSignalTakesALastCheckpoint(t *testing.T) {
 			p.spec["checkpointIntervalMs"] = 3_600_000
 			p.put("1.jsonl", append(ids(0, 77), "broken")...)
 			hub := p.start("--progress-interval", "50ms")
-			hub.awaitLog("progress", "=77", "lag")
+			hub.awaitLog("progress", "rows=77", "rejected=1", "lag=")
 
 			stop(hub)
 			hub.wantExit(0)
