@@ -71,13 +71,22 @@ func (r *rowReader) explain(f fault, record []byte) (reason, message string) {
 	return sdk.ReasonSchemaMismatch, r.explainMisfit(f)
 }
 
-const oneALine = "each record must be one whole object; `jq -c .` rewrites a pretty-printed file so"
+const (
+	endOfRecord = "the end of the record"
+	oneALine    = "each record must be one whole object; `jq -c .` rewrites a pretty-printed file so"
+)
 
 func (r *rowReader) explainExpected(f fault) string {
-	if f.at < len(r.b) {
-		return fmt.Sprintf("invalid JSON at byte %d: expected %s, found %q", f.at, f.detail, clip(r.b[f.at:], 16))
+	found, hint := r.b[f.at:], ""
+	switch {
+	case len(found) == 0:
+		return fmt.Sprintf("invalid JSON at byte %d: expected %s, but the record ends (%s)", f.at, f.detail, oneALine)
+	case bytes.HasPrefix(found, []byte("NaN")) || bytes.HasPrefix(found, []byte("Infinity")):
+		hint = " (JSON has no such number: write null, or put it in quotes and declare the column as DOUBLE)"
+	case found[0] == '{' && f.detail == endOfRecord:
+		hint = " (a record is one object, and in a file a line feed must follow it)"
 	}
-	return fmt.Sprintf("invalid JSON at byte %d: expected %s, but the record ends (%s)", f.at, f.detail, oneALine)
+	return fmt.Sprintf("invalid JSON at byte %d: expected %s, found %q%s", f.at, f.detail, clip(found, 16), hint)
 }
 
 func (r *rowReader) explainNotObject(p int) (reason, message string) {

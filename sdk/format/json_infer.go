@@ -24,10 +24,11 @@ func (r *rowReader) sample(records [][]byte, picked []int, refuse func(i int, f 
 // out the records whose values are of a kind that lost there.
 func (r *rowReader) sum(records [][]byte, picked []int, earlier *shape, refuse func(int, fault)) (sum *shape, kept []int) {
 	defer func() { r.notes = nil }()
-	sum = &shape{col: r.root}
+	sum, r.notes = &shape{col: r.root}, &shape{}
 	room := max(0, r.maxColumns-r.root.leaves())
 	for _, i := range picked {
-		r.notes, r.noted, r.spent = &shape{col: r.root}, 0, 0
+		r.notes.reset("", nil, r.root)
+		r.noted, r.spent = 0, 0
 		ok := r.read(records[i], 0)
 		r.root.truncate(0)
 		if !ok {

@@ -60,7 +60,7 @@ func (r *rowReader) read(record []byte, row int) bool {
 // finish reports whether the record's value was read, and nothing follows it.
 func (r *rowReader) finish(p int) bool {
 	if p != failed && r.space(p) < len(r.b) {
-		p = r.expected(r.space(p), "the end of the record")
+		p = r.expected(r.space(p), endOfRecord)
 	}
 	return p != failed
 }

@@ -1,6 +1,8 @@
 package format
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/runnelhq/runnel/sdk"
@@ -67,13 +69,22 @@ func (s *shape) find(name string) *shape {
 	return nil
 }
 
+// reset empties s, but leaves its old fields for member to use again.
+func (s *shape) reset(name string, parent *shape, c *column) {
+	*s = shape{name: name, parent: parent, col: c, fields: s.fields[:0]}
+}
+
 // member returns the named field, which it adds if need be.
 func (s *shape) member(name string, c *column) *shape {
 	if f := s.find(name); f != nil {
 		return f
 	}
-	f := &shape{name: name, parent: s, col: c}
-	s.fields = append(s.fields, f)
+	n := len(s.fields)
+	if s.fields = slices.Grow(s.fields, 1)[:n+1]; s.fields[n] == nil {
+		s.fields[n] = &shape{}
+	}
+	f := s.fields[n]
+	f.reset(name, s, c)
 	if len(s.fields) > fewFields {
 		if s.byName == nil {
 			s.byName = map[string]*shape{}
