@@ -23,6 +23,7 @@ def main() -> None:
     """Stream the table from PyIceberg through DuckDB."""
     table = SqlCatalog("ice", uri=f"sqlite:///{sys.argv[1]}/catalog.db").load_table("bench.events")
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    db.execute("SET enable_progress_bar = false")  # It would go to stdout.
     db.register("events", table.scan().to_arrow_batch_reader())
     rows, checksum = db.execute(CONTENTS).fetchall()[0]
 
