@@ -121,7 +121,7 @@ func (n *Node) bootstrap(config *raft.Config, snapshots raft.SnapshotStore, tran
 	return raft.BootstrapCluster(config, n.store, n.store, snapshots, transport, members)
 }
 
-// Apply makes a command durable and carries it out. A *[Refusal] means that the
+// Apply makes a command durable and carries it out. A *[state.Refusal] means that the
 // state machine said no; after any other error the outcome is unknown.
 func (n *Node) Apply(c state.Command) error {
 	data, err := c.Encode()
@@ -133,15 +133,10 @@ func (n *Node) Apply(c state.Command) error {
 		return fmt.Errorf("write to the Raft log: %w", err)
 	}
 	if refused, ok := future.Response().(error); ok {
-		return &Refusal{refused}
+		return &state.Refusal{Cause: refused}
 	}
 	return nil
 }
-
-// Refusal is the state machine's answer to a command that it did not carry out.
-type Refusal struct{ error }
-
-func (r *Refusal) Unwrap() error { return r.error }
 
 // View lets read see the state. It must keep no reference into it.
 func (n *Node) View(read func(*state.State)) {

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
-	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
@@ -131,7 +130,7 @@ func (a *attempt) stopEarly(ctx context.Context, reading <-chan struct{}) {
 func (a *attempt) apply(c state.Command) error {
 	c.Flow = a.opts.Spec.Name
 	err := a.opts.Store.Apply(c)
-	if _, refused := errors.AsType[*cluster.Refusal](err); refused {
+	if _, refused := errors.AsType[*state.Refusal](err); refused {
 		return sdk.Fatalf("%w", err)
 	}
 	return err

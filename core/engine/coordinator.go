@@ -188,10 +188,10 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 	cut.Source = c.tracker.TakeDelta()
 
 	c.step("decide", cut.N)
-	if err := c.apply(state.Command{Decide: &state.Decide{Attempt: c.id, Checkpoint: cut.Checkpoint}}); err != nil {
+	decide := &state.Decide{Attempt: c.id, Checkpoint: cut.Checkpoint, JobID: c.meter.read().JobID}
+	if err := c.apply(state.Command{Decide: decide}); err != nil {
 		return err
 	}
-	c.meter.decide(cut.Counts)
 	if len(cut.Rejects) > 0 {
 		c.rejects.changed()
 	}

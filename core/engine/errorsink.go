@@ -29,7 +29,7 @@ func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 	p.bounded, p.shape.Source = true, state.Connector{Plugin: logSplit, StateVersion: cursorVersion}
 	p.source = func(context.Context, sdk.Env) (Source, error) { return logSource{r.rejects}, nil }
 
-	delay, tries := firstDelay, lastTries
+	delay, tries := r.firstDelay, lastTries
 	for ctx.Err() == nil {
 		news, ending := r.rejects.watch(), isClosed(moved)
 		log, taken, uncommitted := r.rejects.segments()
@@ -46,7 +46,7 @@ func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 		}
 		_, err := p.attempt(ctx)
 		if err == nil {
-			delay = firstDelay
+			delay = r.firstDelay
 			r.rejects.changed()
 			continue
 		} else if ctx.Err() != nil {
@@ -58,7 +58,7 @@ func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 			if tries--; tries == 0 || NeedsPerson(err) {
 				return
 			}
-			time.Sleep(firstDelay)
+			time.Sleep(r.firstDelay)
 			continue
 		}
 		select {

@@ -40,13 +40,14 @@ type Run struct {
 	dir     string
 	rejects *Rejects
 	meter   meter
+	// The back-off between attempts starts here, and again after one that got somewhere.
+	firstDelay time.Duration
 
 	stop     chan struct{}
 	stopOnce sync.Once
 }
 
-// The back-off between attempts. It starts again after an attempt that took a checkpoint.
-const firstDelay, longestDelay = 100 * time.Millisecond, 30 * time.Second
+const longestDelay = 30 * time.Second
 
 // NewID returns a random id of lower-case letters and digits.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
@@ -59,7 +60,7 @@ func Start(opts Options) (*Run, error) {
 	if err := opts.Store.Apply(state.Command{Flow: name, StartRun: &state.StartRun{Run: record, FlowID: NewID()}}); err != nil {
 		return nil, err
 	}
-	r := &Run{opts: opts, stop: make(chan struct{})}
+	r := &Run{opts: opts, stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
 	r.meter.status = Status{Run: record, Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
 	opts.Store.View(func(s *state.State) { r.dir = filepath.Join(opts.FlowsDir, s.Flows[name].ID) })
 	r.rejects = OpenRejects(opts.Store, opts.FlowsDir, name)
@@ -116,7 +117,13 @@ func (r *Run) Execute(ctx context.Context) error {
 	case isClosed(r.stop) && !isClosed(expired):
 		outcome = Stopped
 	}
-	record := r.meter.end(outcome, err)
+	r.meter.update(func(s *Status) {
+		s.Status, s.Phase, s.Error, s.EndTime = outcome, "", "", time.Now().UnixMilli()
+		if err != nil {
+			s.Error = err.Error()
+		}
+	})
+	record := r.Status().Run
 	if ended := r.opts.Store.Apply(state.Command{Flow: spec.Name, EndRun: &record}); ended != nil {
 		r.opts.Log.Warn("cannot record the end of the run", "error", ended)
 	}
@@ -130,24 +137,26 @@ func (r *Run) retry(ctx context.Context) error {
 	p.fresh, p.bounded, p.stop, p.rejects = r.opts.Fresh || spec.Fresh, r.opts.UntilIdle, r.stop, r.rejects
 	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
 
-	delay := firstDelay
+	delay := r.firstDelay
 	for retries := int64(0); ; retries++ {
 		// An attempt that starts after a stop only finishes the last checkpoint.
 		ending := isClosed(r.stop)
 		progressed, err := p.attempt(ctx)
-		if err == nil || ctx.Err() != nil || NeedsPerson(err) {
+		uncommitted := r.fallBack()
+		switch {
+		case err == nil || ctx.Err() != nil || NeedsPerson(err):
 			return err
-		}
-		if ending {
+		case ending && uncommitted:
 			return fmt.Errorf("stopped with a checkpoint that the next run will commit: %w", err)
-		}
-		if retries == spec.MaxRetries {
+		case ending:
+			return nil
+		case retries == spec.MaxRetries:
 			return fmt.Errorf("%w (gave up after %d retries, as maxRetries says)", err, retries)
 		}
 		if progressed {
-			delay = firstDelay
+			delay = r.firstDelay
 		}
-		r.meter.retrying(err)
+		r.meter.update(func(s *Status) { s.Phase, s.Error, s.Retries = PhaseRetrying, err.Error(), retries+1 })
 		r.opts.Log.Warn("the run failed and will be retried", "in", delay, "error", err)
 		select {
 		case <-time.After(delay):
@@ -157,6 +166,18 @@ func (r *Run) retry(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// fallBack sets the counts to those of the decided checkpoints. Only the state knows
+// which those are: a decision can land though its reply is lost.
+func (r *Run) fallBack() (uncommitted bool) {
+	r.opts.Store.View(func(all *state.State) {
+		f := all.Flows[r.opts.Spec.Name]
+		r.meter.update(func(s *Status) { s.Counts = f.LastRun.Counts })
+		p := f.Pipelines[flow.SinkID]
+		uncommitted = p != nil && len(p.Uncommitted) > 0
+	})
+	return uncommitted
 }
 
 func (r *Run) pipeline(sink string, m *meter) *pipeline {

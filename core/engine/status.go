@@ -45,8 +45,6 @@ type Status struct {
 type meter struct {
 	mu     sync.Mutex
 	status Status
-	// live is decided, plus what was counted since the last decided checkpoint.
-	live, decided checkpoint.Counts
 }
 
 func (m *meter) update(change func(*Status)) {
@@ -55,39 +53,13 @@ func (m *meter) update(change func(*Status)) {
 	change(&m.status)
 }
 
-func (m *meter) read() Status {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	s := m.status
-	s.Counts = m.live.Plus(checkpoint.Counts{})
-	return s
+func (m *meter) read() (status Status) {
+	m.update(func(s *Status) { status = *s })
+	return status
 }
 
 func (m *meter) count(c checkpoint.Counts) {
-	m.update(func(*Status) { m.live = m.live.Plus(c) })
-}
-
-func (m *meter) decide(c checkpoint.Counts) {
-	m.update(func(*Status) { m.decided = m.decided.Plus(c) })
-}
-
-func (m *meter) retrying(cause error) {
-	m.update(func(s *Status) {
-		m.live = m.decided
-		s.Phase, s.Error = PhaseRetrying, cause.Error()
-		s.Retries++
-	})
-}
-
-func (m *meter) end(outcome string, err error) state.Run {
-	m.update(func(s *Status) {
-		m.live = m.decided
-		s.Status, s.Phase, s.Error, s.EndTime = outcome, "", "", time.Now().UnixMilli()
-		if err != nil {
-			s.Error = err.Error()
-		}
-	})
-	return m.read().Run
+	m.update(func(s *Status) { s.Counts = s.Counts.Plus(c) })
 }
 
 // LagMs is the age of the newest record read, or -1 if the source gives no times.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -123,7 +124,15 @@ func (t *task) Emit(ctx context.Context, b host.SourceBatch) error {
 	return t.inTurn(ctx, b.Hold, func() error { return t.handle(ctx, b) })
 }
 
-func (t *task) handle(ctx context.Context, b host.SourceBatch) error {
+func (t *task) handle(ctx context.Context, b host.SourceBatch) (err error) {
+	// Checking every offset of every batch would cost more than the operators do. So
+	// a damaged one can make them panic, which must cost this flow alone.
+	defer func() {
+		if p := recover(); p != nil {
+			t.log.Debug("panic", "stack", string(debug.Stack()))
+			err = sdk.Fatalf("cannot handle a batch of %s from plugin %s: %v", b.Dataset, t.shape.Source.Plugin, p)
+		}
+	}()
 	if n := len(b.Rejects); n > 0 && b.Rejects[n-1].Continues && !b.Hold {
 		return t.misbehaved(errors.New("it left a rejected record unfinished"))
 	}
@@ -133,7 +142,6 @@ func (t *task) handle(ctx context.Context, b host.SourceBatch) error {
 	counts := checkpoint.Counts{Skipped: b.Skipped, DataLossEvents: b.DataLossEvents}
 	rows, target := b.Rows, (*arrow.Schema)(nil)
 	if b.Count > 0 {
-		var err error
 		if rows, target, err = t.transform(ctx, b, &counts); err != nil {
 			return err
 		}

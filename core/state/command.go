@@ -53,6 +53,8 @@ type Attempt struct {
 type Decide struct {
 	Attempt
 	Checkpoint checkpoint.Checkpoint `json:"checkpoint"`
+	// JobID, if set, is the run that the checkpoint's counts are added to.
+	JobID string `json:"jobId,omitempty"`
 }
 
 // Committed records that the target holds checkpoint N.
@@ -65,6 +67,13 @@ type Committed struct {
 type DropRejects struct {
 	Through uint64 `json:"through"`
 }
+
+// Refusal marks the error of a command that was logged and not carried out.
+type Refusal struct{ Cause error }
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+
+func (r *Refusal) Unwrap() error { return r.Cause }
 
 // ErrDeposed refuses a command from an attempt that a later one has replaced.
 var ErrDeposed = errors.New("a later attempt has taken over the flow")
@@ -182,6 +191,9 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	p.Decided++
 	p.Source.Apply(c.Source)
 	p.Counts = p.Counts.Plus(c.Counts)
+	if d.JobID == f.LastRun.JobID {
+		f.LastRun.Counts = f.LastRun.Counts.Plus(c.Counts)
+	}
 	if p.Schemas == nil {
 		p.Schemas = map[string][]byte{}
 	}

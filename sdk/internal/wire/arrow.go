@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -70,10 +71,22 @@ func DecodeRecord(body []byte) (rec arrow.RecordBatch, err error) {
 	if rec, err = r.Read(); err != nil {
 		return nil, fmt.Errorf("malformed batch: %v", err) //nolint:errorlint // io.EOF here must not read as a clean end
 	}
-	if err := array.ValidateRecord(rec); err != nil {
-		return nil, fmt.Errorf("malformed batch: %w", err)
+	for i, column := range rec.Columns() {
+		if hasNullType(column.DataType()) {
+			continue // Arrow's check refuses the null arrays that its own reader makes
+		}
+		if err := array.Validate(column); err != nil {
+			return nil, fmt.Errorf("malformed batch: column %q: %w", rec.ColumnName(i), err)
+		}
 	}
 	return rec, nil
+}
+
+func hasNullType(t arrow.DataType) bool {
+	if nested, ok := t.(arrow.NestedType); ok {
+		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return hasNullType(f.Type) })
+	}
+	return t.ID() == arrow.NULL
 }
 
 // DecodeSchema reads the schema at the start of a stream. No bytes give nil.

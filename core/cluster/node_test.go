@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/runnelhq/runnel/core/state"
+)
+
+func open(t *testing.T, dir string) *Node {
+	t.Helper()
+	n, err := Open(t.Context(), dir, hclog.NewNullLogger())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestStateSurvivesRestartsAndTheLogStaysShort(t *testing.T) {
+	dir := t.TempDir()
+	const each = snapshotEvery + 10
+	for round := range uint64(3) {
+		n := open(t, dir)
+		if first, _ := n.store.FirstIndex(); first > 0 && n.raft.LastIndex() > first+snapshotEvery {
+			t.Errorf("round %d: the log holds entries %d to %d", round, first, n.raft.LastIndex())
+		}
+		must(t, n.Apply(state.Command{Flow: "f", StartRun: &state.StartRun{}}))
+		for range each {
+			must(t, n.Apply(state.Command{Flow: "f", Begin: &state.Begin{Sink: "s"}}))
+		}
+		n.View(func(s *state.State) {
+			if got := s.Flows["f"].Pipelines["s"].Epoch; got != (round+1)*each {
+				t.Errorf("round %d: epoch %d", round, got)
+			}
+		})
+		if _, refused := errors.AsType[*state.Refusal](n.Apply(state.Command{Flow: "none"})); !refused {
+			t.Error("a refusal is not told from a failure")
+		}
+		must(t, n.Close())
+	}
+}
+
+func TestAFirstStartThatWasKilledIsFinished(t *testing.T) {
+	dir := t.TempDir()
+	store, err := raftboltdb.NewBoltStore(filepath.Join(dir, "raft.db"))
+	must(t, err)
+	must(t, errors.Join(store.SetUint64([]byte("CurrentTerm"), 1), store.Close()))
+	n := open(t, dir)
+	must(t, errors.Join(n.Apply(state.Command{Flow: "f", StartRun: &state.StartRun{}}), n.Close()))
+}
+
+func TestAnEntryOfANewerFormatStopsTheNode(t *testing.T) {
+	dir := t.TempDir()
+	n := open(t, dir)
+	must(t, errors.Join(n.raft.Apply([]byte(`{"version":2}`), 0).Error(), n.Close()))
+	if _, err := Open(t.Context(), dir, hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), "upgrade Runnel") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestADataDirectoryHasOneOwnerAndAVersion(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a", "b")
+	unlock, err := LockDataDir(t.Context(), dir)
+	must(t, err)
+	if _, err := LockDataDir(t.Context(), dir); !errors.Is(err, ErrBusy) {
+		t.Fatalf("second owner: %v", err)
+	}
+	must(t, errors.Join(unlock(), os.WriteFile(filepath.Join(dir, "FORMAT"), []byte("2\n"), 0o600)))
+	if _, err := LockDataDir(t.Context(), dir); err == nil || !strings.Contains(err.Error(), `format "2"`) {
+		t.Fatalf("newer format: %v", err)
+	}
+}

@@ -1,0 +1,97 @@
+package reject
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+)
+
+type record struct {
+	Header
+	payload string
+}
+
+func readAll(data []byte, records int64) (out []record, err error) {
+	r, err := newReader(io.NopCloser(bytes.NewReader(data)), "segment", records)
+	for err == nil {
+		var h Header
+		if h, err = r.Next(); errors.Is(err, io.EOF) {
+			return out, nil
+		} else if err == nil {
+			var payload []byte
+			payload, err = io.ReadAll(r)
+			out = append(out, record{h, string(payload)})
+		}
+	}
+	return out, err
+}
+
+func TestRecordsComeBackWholeOrDamageIsReported(t *testing.T) {
+	dir := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		if err := Sweep(dir, nil); err != nil {
+			t.Fatal(err)
+		}
+		w, err := Create(dir, "s")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var want []record
+		for range rapid.IntRange(1, 5).Draw(t, "records") {
+			r := record{Header: Header{rapid.Int64Min(0).Draw(t, "time"), "reason", rapid.String().Draw(t, "error"), "t-0@1"}}
+			w.Begin(r.Header)
+			for _, part := range rapid.SliceOfN(rapid.SliceOf(rapid.Byte()), 0, 3).Draw(t, "parts") {
+				w.Payload(part)
+				r.payload += string(part)
+			}
+			w.End()
+			want = append(want, r)
+		}
+		segment, err := w.Seal()
+		data, _ := os.ReadFile(filepath.Join(dir, "s"))
+		if err != nil || segment.Bytes != int64(len(data)) {
+			t.Fatalf("%+v, %v for %d bytes", segment, err, len(data))
+		}
+		if got, err := readAll(data, segment.Records); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		at := rapid.IntRange(0, len(data)-1).Draw(t, "damage")
+		if _, err := readAll(data[:at], segment.Records); err == nil {
+			t.Fatal("a cut segment was read")
+		}
+		data[at] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
+		if _, err := readAll(data, segment.Records); err == nil {
+			t.Fatal("a changed segment was read")
+		}
+	})
+}
+
+func TestSweepKeepsTheLog(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"decided", "crashed"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	err := Sweep(dir, []checkpoint.Segment{{Name: "decided"}})
+	if left, _ := os.ReadDir(dir); err != nil || len(left) != 1 || left[0].Name() != "decided" {
+		t.Fatalf("%v, %v", left, err)
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	f.Add([]byte(magic+version+"\x01\x01a\x00\x00\x02hi\x00\x00\x00\x00\x00"), int64(1))
+	f.Fuzz(func(t *testing.T, data []byte, records int64) {
+		if got, err := readAll(data, records); err == nil && int64(len(got)) != records {
+			t.Fatalf("read %d of %d records without an error", len(got), records)
+		}
+	})
+}
