@@ -40,7 +40,8 @@ type Split struct {
 type Output interface {
 	// Propose asks to change a dataset's schema, which the hub owns, and returns
 	// how batches must look. Proposals add up, so earlier fields need not be
-	// repeated. A source whose types are fixed need not call it.
+	// repeated; but a field that is not inferred replaces its earlier self whole,
+	// with all that is nested in it. A source whose types are fixed need not call it.
 	Propose(ctx context.Context, d Dataset, s *arrow.Schema) (Layout, error)
 	// Emit sends a batch. Nothing of b is used after it returns.
 	Emit(ctx context.Context, b SourceBatch) error

@@ -199,7 +199,7 @@ func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 			reject.Reason, reject.Error = d.reader.explain(f.fault, record)
 		}
 		if f.isMisfit() && d.reader.misfit == sdk.MisfitFail {
-			return sdk.SourceBatch{}, sdk.Fatalf("%s: %s (typeChange is fail; with reject, the flow would set the record aside and go on)", origin, reject.Error)
+			return sdk.SourceBatch{}, sdk.Fatalf("%s: %s (the sink is set to fail on this, by schemaEvolution: strict or typeChange: fail)", origin, reject.Error)
 		}
 		reject.Payload = record
 		b.Rejects = append(b.Rejects, reject)

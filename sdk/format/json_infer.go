@@ -53,6 +53,10 @@ func (r *rowReader) sum(records [][]byte, picked []int, earlier *shape, refuse f
 	return sum, kept
 }
 
+// mostLevels is how deep inferred columns nest; what lies deeper is kept as JSON
+// text. Arrow's streams stop at 64 levels, and some readers of Parquet before that.
+const mostLevels = 32
+
 // note adds the value at p to s.
 func (r *rowReader) note(s *shape, p, depth int) int {
 	first := r.at(p)
@@ -65,6 +69,14 @@ func (r *rowReader) note(s *shape, p, depth int) int {
 	}
 	if depth >= r.maxDepth {
 		return r.fail(fault{kind: faultDepth, at: p})
+	}
+	if depth >= mostLevels {
+		before := r.scalars
+		end := r.skip(p, depth)
+		if r.scalars > before {
+			s.addScalar(seenText)
+		}
+		return end
 	}
 	var key []byte
 	var more bool
