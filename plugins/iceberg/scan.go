@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
@@ -53,12 +55,7 @@ type tableScan struct {
 
 // count reads only the files that have deletes.
 func (s *tableScan) count(ctx context.Context) error {
-	fields := s.table.Schema().Fields()
-	if len(fields) == 0 {
-		return nil
-	}
-	scan := s.newScan(fields[0].Name)
-	tasks, err := scan.PlanFiles(ctx)
+	tasks, err := s.table.Scan().PlanFiles(ctx)
 	if err != nil {
 		return err
 	}
@@ -76,7 +73,7 @@ func (s *tableScan) count(ctx context.Context) error {
 			}
 		}
 	}
-	return s.read(ctx, scan, withDeletes, func(record arrow.RecordBatch) error { return emitCount(record.NumRows()) })
+	return s.read(ctx, nil, withDeletes, func(record arrow.RecordBatch) error { return emitCount(record.NumRows()) })
 }
 
 func (s *tableScan) columns(ctx context.Context, wanted []string) error {
@@ -96,13 +93,12 @@ func (s *tableScan) columns(ctx context.Context, wanted []string) error {
 			names, fields = append(names, column.Name), append(fields, target.Field(target.FieldIndices(name)[0]))
 		}
 	}
-	scan := s.newScan(names...)
-	tasks, err := scan.PlanFiles(ctx)
+	tasks, err := s.table.Scan().PlanFiles(ctx)
 	if err != nil {
 		return err
 	}
 	schema := arrow.NewSchema(fields, nil)
-	return s.read(ctx, scan, tasks, func(record arrow.RecordBatch) error {
+	return s.read(ctx, names, tasks, func(record arrow.RecordBatch) error {
 		arrays := make([]arrow.Array, len(fields))
 		for i, name := range names {
 			data := relabel(record.Column(record.Schema().FieldIndices(name)[0]).Data(), fields[i].Type)
@@ -114,14 +110,56 @@ func (s *tableScan) columns(ctx context.Context, wanted []string) error {
 	})
 }
 
-func (s *tableScan) newScan(names ...string) *table.Scan {
-	return s.table.Scan(table.WithSelectedFields(names...), table.WithArrowBatchSize(scanRows), table.WithMaxConcurrency(1))
+// read passes on records with at least the named columns. iceberg-go cannot read
+// a file that has none of those selected, so it is given one that the file has.
+func (s *tableScan) read(ctx context.Context, names []string, tasks []table.FileScanTask, each func(arrow.RecordBatch) error) error {
+	var wanted, others []iceberg.NestedField
+	for _, f := range s.table.Schema().Fields() {
+		if slices.Contains(names, f.Name) {
+			wanted = append(wanted, f)
+		} else {
+			others = append(others, f)
+		}
+	}
+	selections := map[string][]table.FileScanTask{}
+	for _, task := range tasks {
+		anchor := anchorOf(task.File.ColumnSizes(), wanted, others)
+		selections[anchor] = append(selections[anchor], task)
+	}
+	for _, anchor := range slices.Sorted(maps.Keys(selections)) {
+		selected := names
+		if !slices.Contains(names, anchor) {
+			selected = append(slices.Clip(names), anchor)
+		}
+		if err := s.readSelected(ctx, selected, selections[anchor], each); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (s *tableScan) read(ctx context.Context, scan *table.Scan, tasks []table.FileScanTask, each func(arrow.RecordBatch) error) error {
-	if len(tasks) == 0 || s.left == 0 {
+// anchorOf names a column that a file has, a wanted one if it can. Of a file that
+// does not list its columns, it hopes that the table's oldest is one.
+func anchorOf(sizes map[int]int64, wanted, others []iceberg.NestedField) string {
+	var inFile func(f iceberg.NestedField) bool
+	inFile = func(f iceberg.NestedField) bool {
+		if nested, ok := f.Type.(iceberg.NestedType); ok {
+			return slices.ContainsFunc(nested.Fields(), inFile)
+		}
+		return sizes[f.ID] > 0
+	}
+	all := slices.Concat(wanted, others)
+	if i := slices.IndexFunc(all, inFile); i >= 0 {
+		return all[i].Name
+	}
+	return slices.MinFunc(all, func(a, b iceberg.NestedField) int { return a.ID - b.ID }).Name
+}
+
+func (s *tableScan) readSelected(ctx context.Context, names []string, tasks []table.FileScanTask, each func(arrow.RecordBatch) error) error {
+	if s.left == 0 {
 		return nil
 	}
+	scan := s.table.Scan(table.WithSelectedFields(names...), table.WithArrowBatchSize(scanRows), table.WithMaxConcurrency(1))
 	_, records, err := scan.ReadTasks(ctx, tasks)
 	if err != nil {
 		return err

@@ -46,8 +46,24 @@ func (a *addition) writeManifest(files storage.FS, meta table.Metadata, staged d
 	if err != nil {
 		return fmt.Errorf("encode manifest: %w", err)
 	}
-	a.manifests = append(a.manifests, manifest)
+	a.manifests = append(a.manifests, keepEmptyBounds(manifest))
 	return files.WriteFile(location, encoded.Bytes())
+}
+
+// keepEmptyBounds mends a new manifest whose lowest partition value is "".
+// iceberg-go would write that bound as null, which tells readers that all the
+// values are null, and they would skip the manifest.
+func keepEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries := m.Partitions()
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).AddedFiles(m.AddedDataFiles()).AddedRows(m.AddedRows()).Partitions(summaries).Build()
 }
 
 // snapshot writes the manifest list for a child of the table's head.
@@ -56,8 +72,9 @@ func (a *addition) snapshot(files storage.FS, meta table.Metadata, extra iceberg
 	s := &table.Snapshot{
 		SnapshotID: a.snapshotID,
 		// Engines refuse a snapshot that is older than the table, as after a clock is set back.
-		TimestampMs:  max(time.Now().UnixMilli(), meta.LastUpdatedMillis()),
-		ManifestList: storage.Join(storage.MetadataFolder(meta), fmt.Sprintf("snap-%d-%s.avro", a.snapshotID, uuid.New())),
+		TimestampMs: max(time.Now().UnixMilli(), meta.LastUpdatedMillis()),
+		// Some stores refuse a manifest list that is not named as Iceberg's Java library names it.
+		ManifestList: storage.Join(storage.MetadataFolder(meta), fmt.Sprintf("snap-%d-1-%s.avro", a.snapshotID, uuid.New())),
 		Summary:      &table.Summary{Operation: table.OpAppend, Properties: a.summary(parent)},
 		SchemaID:     new(meta.CurrentSchema().ID),
 	}

@@ -22,8 +22,11 @@ import (
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 )
 
-// parallelFiles is how many files of a table are synced or uploaded at once.
-const parallelFiles = 8
+const (
+	// parallelFiles is how many files of a table are synced or uploaded at once.
+	parallelFiles = 8
+	fewPartitions = 4
+)
 
 // tableWriter writes one checkpoint's rows of one table, keeping a file open
 // for each partition. Its methods are called one at a time.
@@ -34,6 +37,8 @@ type tableWriter struct {
 	// footers is the memory of the open files.
 	footers     atomic.Int64
 	footerLimit int64
+	// scattered says that rows go to so many partitions that their row groups need all the buffer there is.
+	scattered atomic.Bool
 
 	shape *shape
 
@@ -136,6 +141,7 @@ func (t *tableWriter) writeRecords(ctx context.Context, p pending) error {
 		}
 		count += record.NumRows()
 	}
+	t.scattered.Store(len(partitions) > fewPartitions)
 	f := flush{p.checkpoint, p.bytes / count, sync.OnceValue(func() datafile.Encoding { return t.shape.layout.ChooseEncoding(all) })}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(parallelFiles, 2*runtime.GOMAXPROCS(0)))

@@ -92,6 +92,40 @@ assert t.scan().plan_files()[0].file.nan_value_counts[2] == 3
 `), "[1, 1, 1, 1, 1, 1]")
 }
 
+func TestDictionariesKeepValuesAndBounds(t *testing.T) {
+	t.Parallel()
+	const rows = 140_000 // more than a page of indices
+	s := schemaOf(field("few", text), field("empty", text), field("grows", text), field("within", arrow.StructOf(field("few", text))))
+	b := array.NewRecordBuilder(memory.DefaultAllocator, s)
+	few, within := b.Field(0).(*array.StringBuilder), b.Field(3).(*array.StructBuilder)
+	for i := range rows {
+		few.AppendValues([]string{strings.Repeat("x", i%5)}, []bool{i%7 > 0})
+		b.Field(1).(*array.StringBuilder).Append("")
+		b.Field(2).(*array.StringBuilder).Append(fmt.Sprintf("%0*d", 1+i%1000/999*20_000, i%1000/999*i))
+		if within.Append(i%3 > 0); i%3 > 0 {
+			within.FieldBuilder(0).(*array.StringBuilder).Append(fmt.Sprint(i % 1000))
+		}
+	}
+	l := newLake(t)
+	a := l.start(nil)
+	a.writeRecord(events, 1, a.evolve(events, s), b.NewRecordBatch())
+	a.commit(1)
+	wantEqual(t, "which columns have a dictionary", l.python(`
+import pyarrow.parquet as pq
+t = catalog.load_table("db.events")
+rows = t.scan().to_arrow().to_pylist()
+assert len(rows) == 140_000
+for i, row in enumerate(rows):
+    assert row == {"few": "x" * (i % 5) if i % 7 else None, "empty": "", "grows": str(i).zfill(20_001) if i % 1000 == 999 else "0",
+                   "within": {"few": str(i % 1000)} if i % 3 else None}, (i, row)
+file = t.scan().plan_files()[0].file
+assert (file.lower_bounds[1], file.upper_bounds[1], file.null_value_counts[1]) == (b"", b"xxxx", 20_000), file
+assert (file.lower_bounds[5], file.upper_bounds[5]) == (b"0", b"999"), file
+group = pq.read_metadata(file.file_path).row_group(0)
+print([group.column(i).has_dictionary_page for i in range(4)])
+`), "[True, True, False, True]")
+}
+
 func TestNestedValuesKeepTheirShape(t *testing.T) {
 	t.Parallel()
 	s := schemaOf(
@@ -164,9 +198,11 @@ func TestEveryTransformAgreesWithPyIceberg(t *testing.T) {
 	t.Parallel()
 	specs := map[string][]string{}
 	for _, f := range everyType.Fields() {
-		if strings.Contains("dec9 dec18 dec30 fixed", f.Name) {
-			specs["identity_"+f.Name] = []string{f.Name} // a spec can hold only one of these
-		} else {
+		switch f.Name {
+		case "dec9", "dec30", "fixed":
+			specs["identity_"+f.Name] = []string{f.Name}
+		case "dec18":
+		default:
 			specs["identity"] = append(specs["identity"], f.Name)
 		}
 		if !strings.Contains("bool float double", f.Name) {
@@ -183,18 +219,25 @@ func TestEveryTransformAgreesWithPyIceberg(t *testing.T) {
 		}
 	}
 	l := newLake(t)
+	for _, unwritable := range []string{"dec18", "dec9, dec30"} {
+		_, err := l.start(object{"partitionBy": []string{unwritable}}).Evolve(t.Context(), events, everyType)
+		wantFatal(t, err, "partitionBy", "manifests")
+	}
 	for name, partitionBy := range specs {
 		a := l.start(object{"partitionBy": partitionBy})
 		a.write(sdk.Dataset{Name: name}, 1, everyType, everyValue)
 		a.commit(1)
+		a.write(sdk.Dataset{Name: name}, 2, schemaOf(field("date", arrow.FixedWidthTypes.Date32)), `[{"date":"2000-01-01"}]`)
+		a.commit(2)
 		_, count := a.scan(sdk.ScanRequest{Dataset: sdk.Dataset{Name: name}, Columns: []string{"long"}})
-		wantEqual(t, name+" rows", count, 4)
+		wantEqual(t, name+" rows", count, 5)
 	}
 	wantEqual(t, "rows checked", l.python(`
-import datetime, uuid
+import uuid
 import pyarrow.parquet as pq
+import pyiceberg.avro.decoder, pyiceberg.avro.file
+pyiceberg.avro.file.new_decoder = pyiceberg.avro.decoder.StreamingBinaryDecoder  # the compiled one rounds doubles
 from pyiceberg.partitioning import _to_partition_representation as stored
-from pyiceberg.utils.datetime import time_to_micros
 checked = 0
 for name in catalog.list_tables("db"):
     t = catalog.load_table(name)
@@ -212,7 +255,7 @@ for name in catalog.list_tables("db"):
     for condition in ["long = -11", "text = ''", "dec9 = -1.29", "ts = '1969-12-31T23:59:59.999999'", "date is null"]:
         assert len(t.scan(row_filter=condition).to_arrow()) == 1, (name, condition)
 print(checked)
-`), fmt.Sprint(4*len(specs)))
+`), fmt.Sprint(5*len(specs)))
 }
 
 // numbered returns rows with the ids from first, and text that hardly compresses.
@@ -258,14 +301,14 @@ assert pq.read_metadata(files[0].file_path).row_group(0).column(0).compression =
 
 func TestManyPartitionsStayWithinTheBudget(t *testing.T) {
 	t.Parallel()
-	const memory = 8 << 20
+	const memory = 4 << 20
 	l := newLake(t)
 	a := l.start(object{"partitionBy": []string{"bucket(150, id)"}}, budget(memory))
 	target := a.evolve(events, numbered(0, 0).Schema())
 	for i := range 10 {
 		a.writeRecord(events, 1, target, numbered(i*5000, 5000))
 		must(t, a.wait())
-		if held := a.buffered + a.tables["ice.db.events"].table.footers.Load(); held > memory/4 {
+		if held := a.buffered + a.tables["ice.db.events"].table.footers.Load(); held > memory/2 {
 			t.Fatalf("the writer holds %d bytes", held)
 		}
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// The writer's shares of its memory budget. Rows wait in one set of buffers
-// while an earlier set is encoded, and the collector needs as much again.
+// The writer divides its memory budget by these. Rows wait in one set of buffers
+// while an earlier set is encoded, and the rest is left to the collector.
 const (
 	defaultMemory = 512 << 20
-	tableShare    = 16
+	tableShare    = 20
 	bufferShare   = 8
-	footerShare   = 8
+	footerShare   = 4
 	// arrayOverhead is what an array costs beside its values, which is most of a tiny batch.
 	arrayOverhead = 512
 )
@@ -99,7 +99,7 @@ func (w *writer) Write(ctx context.Context, b sdk.SinkBatch) error {
 	into.bytes += size
 	w.buffered += size
 
-	if into.bytes < w.memory/tableShare {
+	if into.bytes < w.memory/tableShare || into.table.scattered.Load() {
 		if w.buffered < w.memory/bufferShare {
 			return nil
 		}

@@ -96,21 +96,16 @@ func (c *restCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs
 
 func (c *restCatalog) Create(ctx context.Context, id table.Identifier, d Definition) (t *table.Table, err error) {
 	err = c.call(ctx, func(ctx context.Context, client icebergcatalog.Catalog) error {
-		create := func() error {
-			t, err = client.CreateTable(ctx, id, d.Schema, icebergcatalog.WithPartitionSpec(&d.Spec), icebergcatalog.WithProperties(d.Properties))
-			return err
-		}
-		// The table goes first: a user may have the right to create it, but no namespaces.
-		if err := create(); !errors.Is(err, icebergcatalog.ErrNoSuchNamespace) {
-			return err
-		}
+		// The namespace may exist, and a user may have the right to create only tables in it.
+		var noNamespace error
 		for depth := 1; depth < len(id); depth++ {
-			err := client.CreateNamespace(ctx, id[:depth], iceberg.Properties{})
-			if depth == len(id)-1 && err != nil && !errors.Is(err, icebergcatalog.ErrNamespaceAlreadyExists) {
-				return fmt.Errorf("create namespace: %w", err)
-			}
+			noNamespace = client.CreateNamespace(ctx, id[:depth], iceberg.Properties{})
 		}
-		return create()
+		t, err = client.CreateTable(ctx, id, d.Schema, icebergcatalog.WithPartitionSpec(&d.Spec), icebergcatalog.WithProperties(d.Properties))
+		if errors.Is(err, icebergcatalog.ErrNoSuchNamespace) && noNamespace != nil {
+			return fmt.Errorf("create namespace: %w", noNamespace)
+		}
+		return err
 	})
 	return t, err
 }

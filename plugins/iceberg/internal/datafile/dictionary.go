@@ -12,7 +12,9 @@ const (
 	sampleRows = 2048
 	// minRepeats is how often a value must recur, on average, for a dictionary to
 	// save more than it costs to build.
-	minRepeats = 8
+	minRepeats = 4
+	// maxNumbers is where looking a number up starts to cost more than compressing it.
+	maxNumbers = 8 << 10
 )
 
 // Encoding says how new files encode their columns.
@@ -39,7 +41,9 @@ func (l *Layout) ChooseEncoding(all []Rows) Encoding {
 		if column.PhysicalType() == parquet.Types.Boolean {
 			continue
 		}
-		if values, distinct := e.estimate(&l.leaves[i], sample); values > 0 && distinct*minRepeats <= values*stride {
+		values, distinct := e.estimate(&l.leaves[i], sample)
+		cheap := distinct <= maxNumbers || column.PhysicalType() == parquet.Types.ByteArray
+		if values > 0 && cheap && distinct*minRepeats <= values*stride {
 			settings = append(settings, parquet.WithDictionaryFor(column.Path(), true))
 		}
 	}
@@ -65,7 +69,6 @@ func every(stride int, all []Rows) (sample []Rows) {
 // estimate counts the sample's values, and infers how many different ones the
 // column holds from those seen once and twice (Chao's estimator).
 func (e *encoder) estimate(column *leaf, sample []Rows) (values, distinct int) {
-	seed := maphash.MakeSeed()
 	seen := map[uint64]int{}
 	for _, rows := range sample {
 		if e.shred(column, rows) != nil || len(e.live) == 0 {
@@ -74,7 +77,7 @@ func (e *encoder) estimate(column *leaf, sample []Rows) (values, distinct int) {
 		value := columns.Raw(e.values)
 		values += len(e.live)
 		for _, at := range e.live[:min(len(e.live), sampleRows)] {
-			seen[maphash.Bytes(seed, value(int(at)))]++
+			seen[maphash.Bytes(hashSeed, value(int(at)))]++
 		}
 	}
 	var once, twice int

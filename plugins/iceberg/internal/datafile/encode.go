@@ -21,6 +21,8 @@ const chunkRows = 2048
 // encoder holds the buffers for writing one column at a time.
 type encoder struct {
 	shredder
+	dictionary textDictionary
+
 	int32s   []int32
 	int64s   []int64
 	float32s []float32
@@ -45,6 +47,16 @@ func (e *encoder) release() {
 func writeColumn(w file.ColumnChunkWriter, column *leaf, group []Rows) (nans int64, err error) {
 	e := encoders.Get().(*encoder)
 	defer e.release()
+	if texts, ok := w.(*file.ByteArrayColumnChunkWriter); ok && !column.repeated {
+		if to, ok := w.CurrentEncoder().(dictionaryEncoder); ok {
+			if built, err := e.dictionary.build(&e.shredder, column, group); err != nil {
+				return 0, err
+			} else if built {
+				return 0, e.dictionary.write(texts, to)
+			}
+			w.FallbackToPlain()
+		}
+	}
 	for _, rows := range group {
 		for chunk := range slices.Chunk(rows.Index, chunkRows) {
 			if err := e.shred(column, Rows{rows.Batch, chunk}); err != nil {

@@ -15,7 +15,7 @@ import (
 const (
 	// fastZstd compresses twice as fast as zstd's default, to nearly the same size.
 	fastZstd        = 1
-	defaultPageSize = 1 << 20
+	defaultPageSize = 256 << 10
 	defaultTruncate = 16
 	metricsPrefix   = table.MetricsModeColumnConfPrefix + "."
 )

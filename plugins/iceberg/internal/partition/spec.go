@@ -92,8 +92,14 @@ func NewSpec(table columns.Table, terms []Term) (iceberg.PartitionSpec, error) {
 	return spec, fitsManifest(table, spec)
 }
 
-// fitsManifest catches the specs for which iceberg-go makes an invalid Avro schema.
+// fitsManifest catches the specs for which iceberg-go makes a faulty Avro schema:
+// it leaves out a scale of 0, and gives all fixed-size types one name.
 func fitsManifest(table columns.Table, spec iceberg.PartitionSpec) error {
+	for _, f := range spec.PartitionType(table.Schema).FieldList {
+		if decimal, ok := f.Type.(iceberg.DecimalType); ok && decimal.Scale() == 0 {
+			return fmt.Errorf("partition field %q is a %s, which would make manifests that PyIceberg cannot read: use bucket, or a BIGINT column", f.Name, decimal)
+		}
+	}
 	const anyFormat, anySnapshot = 2, 1
 	if _, err := iceberg.NewManifestWriter(anyFormat, io.Discard, ForAvro(spec), table.Schema, anySnapshot); err != nil {
 		return fmt.Errorf("manifests cannot be written for these partition fields (%w): keep at most one of a decimal or fixed type", err)

@@ -1,0 +1,84 @@
+package iceberg
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+func TestScanProjectsLimitsAndCounts(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	a := l.start(object{"partitionBy": []string{"bucket(3, id)"}})
+	none := func(arrow.RecordBatch) error { return nil }
+	wantFatal(t, a.Scan(t.Context(), sdk.ScanRequest{Dataset: events}, none), "ice.db.events does not exist")
+	a.writeNumbered(events, 1, 6)
+	_, count := a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{"id"}})
+	wantEqual(t, "rows before the commit", count, 0)
+	a.commit(1)
+
+	must(t, a.Scan(t.Context(), sdk.ScanRequest{Dataset: events, Columns: []string{"noise"}, Limit: 12345}, func(record arrow.RecordBatch) error {
+		wantEqual(t, "schema", record.Schema().String(), schemaOf(field("noise", text)).String())
+		count += record.NumRows()
+		return nil
+	}))
+	wantEqual(t, "rows within the limit", count, 12345)
+	wantFatal(t, a.Scan(t.Context(), sdk.ScanRequest{Dataset: events, Columns: []string{"nose"}}, none), `no column "nose"`)
+
+	for _, path := range l.files(".parquet") {
+		must(t, os.Remove(path))
+	}
+	_, count = a.scan(sdk.ScanRequest{Dataset: events})
+	wantEqual(t, "rows counted without their files", count, 30000)
+}
+
+func TestScanAppliesDeletes(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	a := l.start(nil)
+	a.write(events, 1, ids, threeRows)
+	a.commit(1)
+	deleteSecondRow(t, a, l.files(".parquet")[0])
+	a.write(events, 2, ids, `[{"id":4}]`)
+	a.commit(2)
+
+	const left = `[{"id":1},{"id":3},{"id":4}]`
+	wantRows(t, l.read("db.events"), left)
+	rows, _ := a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{"id"}})
+	wantEqual(t, "rows", fmt.Sprint(rows), fmt.Sprint(canonical(t, left)))
+	_, count := a.scan(sdk.ScanRequest{Dataset: events})
+	wantEqual(t, "count", count, 3)
+
+	a.evolve(events, schemaOf(field("later", text)))
+	rows, _ = a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{"later"}})
+	wantEqual(t, "a column that no file has", fmt.Sprint(rows), `[{"later":null} {"later":null} {"later":null}]`)
+}
+
+// deleteSecondRow commits a position delete, as another engine would.
+func deleteSecondRow(t *testing.T, a *attempt, dataFile string) {
+	s, err := table.SchemaToArrowSchema(iceberg.PositionalDeleteSchema, nil, true, false)
+	must(t, err)
+	record := parseRows(t, s, toJSON(t, []object{{"file_path": dataFile, "pos": 1}}))
+	var encoded bytes.Buffer
+	must(t, pqarrow.WriteTable(array.NewTableFromRecords(s, []arrow.RecordBatch{record}), &encoded, 1, nil, pqarrow.DefaultWriterProps()))
+	path := filepath.Join(filepath.Dir(dataFile), "deletes.parquet")
+	must(t, os.WriteFile(path, encoded.Bytes(), 0o600))
+	file, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentPosDeletes, path, iceberg.ParquetFile, nil, nil, nil, 1, int64(encoded.Len()))
+	must(t, err)
+	loaded, err := a.load(t.Context(), tableName{"ice", "db", "events"})
+	must(t, err)
+	tx := loaded.NewTransaction()
+	must(t, tx.NewRowDelta(nil).AddDeletes(file.Build()).Commit(t.Context()))
+	_, err = tx.Commit(t.Context())
+	must(t, err)
+}

@@ -1,0 +1,125 @@
+package iceberg
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/test/testbed"
+)
+
+const wrongSecret = "wrong-secret-77ac"
+
+// with returns the lake with some of its catalog's config changed.
+func (l *lake) with(changes object) *lake {
+	changed := *l
+	changed.Config = maps.Clone(l.Config)
+	maps.Copy(changed.Config, changes)
+	return &changed
+}
+
+// wantRefusal asserts that Check needs a person, and keeps wrongSecret to itself.
+func (l *lake) wantRefusal(words ...string) {
+	l.t.Helper()
+	_, err := l.try(nil)
+	wantFatal(l.t, err, words...)
+	if strings.Contains(err.Error(), wrongSecret) {
+		l.t.Errorf("%q shows the secret", err)
+	}
+}
+
+func TestPostgresCatalog(t *testing.T) {
+	t.Parallel()
+	address := testbed.Postgres(t)
+	l := lakeOf(t, testbed.SQLCatalog("lake", address, "file://"+t.TempDir()))
+	race(t, l)
+
+	u, err := url.Parse(address)
+	must(t, err)
+	for _, uri := range []string{l.PyIceberg["uri"], fmt.Sprintf("jdbc:postgresql://%s%s?user=%s&currentSchema=public", u.Host, u.Path, u.User.Username())} {
+		_, count := l.with(object{"uri": uri}).start(nil).scan(sdk.ScanRequest{Dataset: events})
+		wantEqual(t, "rows through "+uri, count, 32)
+	}
+	l.with(object{"uri": "postgres://nobody:" + wrongSecret + "@" + u.Host + u.Path}).wantRefusal("check its uri")
+}
+
+func TestWarehouseOnMinIO(t *testing.T) {
+	t.Parallel()
+	store := testbed.MinIO(t)
+	l := lakeOf(t, testbed.SQLCatalog("ice", "sqlite:///"+t.TempDir()+"/catalog.db", "s3://"+store.Bucket+"/lake").WithS3(store))
+	uploads := func() int {
+		open, err := store.Client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: &store.Bucket})
+		must(t, err)
+		return len(open.Uploads)
+	}
+	const batches = 70 // more than one part
+	crashed := l.start(nil, budget(32<<20))
+	crashed.writeNumbered(events, 1, batches)
+	must(t, crashed.wait())
+	wantEqual(t, "uploads in progress", uploads(), 1)
+
+	a := l.start(nil, epoch(2), budget(32<<20))
+	must(t, a.Abort(t.Context(), sdk.Checkpoint{}))
+	wantEqual(t, "uploads after Abort", uploads(), 0)
+	a.writeNumbered(events, 1, batches)
+	staged := a.stage(1)
+	must(t, l.start(nil, epoch(3)).Commit(t.Context(), a.checkpoint(1), staged))
+	a.writeRecord(events, 2, a.evolve(events, ids), numbered(batches*5000, 1))
+	a.commit(2)
+	wantEqual(t, "rows", l.python(countIDs), fmt.Sprint(batches*5000+1))
+	rows, _ := a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{"id"}, Limit: 2})
+	wantEqual(t, "scanned", len(rows), 2)
+
+	l.with(object{"s3.secretKey": wrongSecret}).wantRefusal("s3.* keys")
+	l.with(object{"warehouse": "s3://no-such-bucket/lake"}).wantRefusal("NoSuchBucket")
+}
+
+func TestRealRESTCatalog(t *testing.T) {
+	t.Parallel()
+	l := lakeOf(t, testbed.RESTCatalog(t))
+	a := l.start(object{"partitionBy": []string{"bucket(2, id)"}})
+	a.write(events, 1, ids, threeRows)
+	a.commit(1)
+	a.write(events, 2, schemaOf(field("id", long), field("", text)), `[{"id":4,"":"x"}]`)
+	staged := a.stage(2)
+	for range 2 {
+		must(t, l.start(nil, epoch(2)).Commit(t.Context(), a.checkpoint(2), staged))
+	}
+	wantRows(t, l.read("db.events"), `[{"id":1,"_":null},{"id":2,"_":null},{"id":3,"_":null},{"id":4,"_":"x"}]`)
+	_, count := a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{""}})
+	wantEqual(t, "scanned", count, 4)
+}
+
+func TestErrorsThatNeedAPerson(t *testing.T) {
+	t.Parallel()
+	front := newMockREST(t).front
+	front.with(object{"credential": "me:" + wrongSecret}).wantRefusal("invalid_client", "credential")
+	front.with(object{"token": wrongSecret}).wantRefusal("refused access")
+
+	l := newLake(t)
+	file := filepath.Join(l.dir, "file")
+	must(t, os.WriteFile(file, []byte(strings.Repeat("no database", 100)), 0o600))
+	l.with(object{"warehouse": file + "/warehouse"}).wantRefusal("must be a folder")
+	l.with(object{"uri": "sqlite:///" + file}).wantRefusal("not a database")
+}
+
+func TestOutagesAreRetried(t *testing.T) {
+	t.Parallel()
+	closed := "127.0.0.1:" + testbed.FreePorts(t, 1)[0]
+	for _, config := range []object{
+		{"catalog-type": "rest", "uri": "http://me:" + wrongSecret + "@" + closed},
+		{"uri": "postgresql://me:" + wrongSecret + "@" + closed + "/db"},
+		{"uri": "jdbc:mysql://" + closed + "/db?user=me&password=" + wrongSecret},
+	} {
+		if _, err := newLake(t).with(config).try(nil); err == nil || sdk.IsFatal(err) || strings.Contains(err.Error(), wrongSecret) {
+			t.Errorf("%v: got %v, want an outage without the secret", config, err)
+		}
+	}
+}
