@@ -108,7 +108,7 @@ func TestTablesOfAnotherEngine(t *testing.T) {
 	l.python(`
 from pyiceberg.transforms import IdentityTransform
 catalog.create_namespace("db")
-schema = pa.schema([pa.field("id", pa.int64(), nullable=False), ("US Gross", pa.string()), ("old", pa.string())])
+schema = pa.schema([pa.field("id", pa.int64(), nullable=False), ("US Gross", pa.large_string()), ("old", pa.string())])
 for version in "12":
     t = catalog.create_table("db.v" + version, schema, properties={"format-version": version, "commit.retry.num-retries": "5"})
     t.update_spec().add_field("old", IdentityTransform()).commit()
@@ -127,8 +127,8 @@ for version in "12":
 		wantRows(t, table, `[{"id":1,"US Gross":"a","old":"o"},{"id":2,"US Gross":"b","old":null}]`)
 		partition := table.Files[0].Partition
 		wantEqual(t, "partition", partition[len(partition)-1], "b")
-		_, count := a.scan(sdk.ScanRequest{Dataset: sdk.Dataset{Name: name}, Columns: []string{"id"}})
-		wantEqual(t, "scanned", count, 2)
+		rows, _ := a.scan(sdk.ScanRequest{Dataset: sdk.Dataset{Name: name}, Columns: []string{"US Gross"}})
+		wantEqual(t, "scanned", fmt.Sprint(rows), `[{"US Gross":"a"} {"US Gross":"b"}]`)
 	}
 
 	a.write(sdk.Dataset{Name: "v2"}, 2, s, `[{"US Gross":"no id"}]`)

@@ -157,7 +157,7 @@ func (a *attempt) scan(req sdk.ScanRequest) (rows []string, count int64) {
 
 func parseRows(t testing.TB, s *arrow.Schema, rows string) arrow.RecordBatch {
 	t.Helper()
-	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, s, strings.NewReader(rows), array.WithUseNumber())
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, s, strings.NewReader(rows))
 	must(t, err)
 	return record
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/datafile"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -51,6 +52,7 @@ var _ interface {
 } = (*sink)(nil)
 
 func newSink(env *sdk.Env, c config) (*sink, error) {
+	datafile.UseLastingEncoders()
 	t, err := newTargets(env, c)
 	if err != nil {
 		return nil, err

@@ -54,6 +54,13 @@ func TestEveryTypeArrivesAndIsFoundByItsStatistics(t *testing.T) {
 	a.write(events, 1, everyType, everyValue)
 	a.commit(1)
 
+	var names []string
+	for _, f := range everyType.Fields() {
+		names = append(names, f.Name)
+	}
+	scanned, _ := a.scan(sdk.ScanRequest{Dataset: events, Columns: names})
+	wantEqual(t, "scan", fmt.Sprint(scanned), fmt.Sprint(canonical(t, toJSON(t, parseRows(t, everyType, everyValue)))))
+
 	table := l.read("db.events")
 	wantRows(t, table, everyValue)
 	wantEqual(t, "compression", table.Properties["write.parquet.compression-codec"], "zstd")
