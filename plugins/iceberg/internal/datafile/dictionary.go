@@ -12,7 +12,7 @@ const (
 	sampleRows = 2048
 	// minRepeats is how often a value must recur, on average, for a dictionary to
 	// save more than it costs to build.
-	minRepeats = 4
+	minRepeats = 8
 	// maxNumbers is where looking a number up starts to cost more than compressing it.
 	maxNumbers = 8 << 10
 )
