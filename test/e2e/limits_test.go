@@ -105,3 +105,15 @@ func TestLimitsAreSettings(t *testing.T) {
 	wantWords(t, rejects[0].Error, "101", "100", "maxRecordBytes")
 	wantWords(t, rejects[1].Error, "3", "maxDepth")
 }
+
+// Arrow's IPC format ends at 64 levels, so a deeper record must not become columns all the way down.
+func TestARecordAtTheDepthLimitLandsWhole(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.put("1.jsonl", recordOfDepth(100))
+	wantCounts(t, p.runUntilIdle(), 1, nil)
+
+	const levels = 31 // the record itself is the first
+	below := strings.Repeat(`{"a":`, 99-levels) + "1" + strings.Repeat("}", 99-levels)
+	wantRows(t, p.events(), `{"id":1,"a":`+strings.Repeat(`{"a":`, levels)+toJSON(below)+strings.Repeat("}", levels+1))
+}
