@@ -35,7 +35,9 @@ func (d Dataset) Expand(template string) string {
 // RowKind says what a row does to its dataset.
 type RowKind uint8
 
-// The row kinds. An UpdateBefore and its UpdateAfter never span batches.
+// The row kinds. An UpdateAfter may come alone. An UpdateBefore is followed at
+// once, in the same batch, by its UpdateAfter; if their keys differ, the old key
+// is deleted, and the new row's absent cells are those of the old one.
 const (
 	Insert RowKind = iota + 1
 	UpdateBefore
@@ -65,7 +67,10 @@ type Event uint8
 // The dataset events.
 const (
 	NoEvent Event = iota
+	// Truncate deletes every row. It does not end a reload.
 	Truncate
+	// ReloadBegin says that every row is about to be sent again, among further
+	// changes and over any number of checkpoints. A second one starts anew.
 	ReloadBegin
 	// ReloadEnd deletes the keys not seen since ReloadBegin.
 	ReloadEnd
@@ -88,15 +93,19 @@ func (e Event) String() string {
 // Batch is a few megabytes of one dataset's rows.
 type Batch struct {
 	Dataset Dataset
-	// Event happens before the rows.
-	Event Event
+	// Event happens before the rows, at EventTime, which is like Times or zero.
+	Event     Event
+	EventTime int64
 	// Record holds the rows. It is nil if there are none.
 	Record arrow.RecordBatch
 	// Kinds has one entry a row. Empty means that all are inserts.
 	Kinds []RowKind
+	// Times says when the source's system committed each row, in epoch
+	// microseconds. It is empty if that is unknown.
+	Times []int64
 	// Absent marks, by column, the cells for which the source has no value: an
-	// Arrow bitmap with one bit a row. Absent is not NULL; a keyed sink keeps
-	// the value that it has.
+	// Arrow bitmap with one bit a row. Record has a null there, but absent is not
+	// NULL: a keyed sink keeps the value that it has.
 	Absent map[string][]byte
 }
 
@@ -108,6 +117,8 @@ type Reject struct {
 	// Source says where the record came from, such as "orders-0@1523".
 	Source  string
 	Payload []byte
+	// Dataset is set by a sink; a source's reject belongs to its batch's dataset.
+	Dataset Dataset
 	// Rest, in a source's reject, continues a payload too large for memory.
 	// Emit reads it to its end.
 	Rest io.Reader

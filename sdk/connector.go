@@ -65,8 +65,15 @@ type Env struct {
 	// Fresh asks a source to ignore positions that the outside system remembers,
 	// such as a consumer group's offsets.
 	Fresh bool
+	// Peek asks a source to change nothing in the outside system. Its bounded Read
+	// then emits only the changes after its splits' positions, and is never acked.
+	Peek bool
+	// KeyedTargets is for [Env.Keyed].
+	KeyedTargets map[string]bool
 	// Scratch is a private folder. It outlives the process, but may be found empty.
 	Scratch string
+	// DataDir is the hub's own folder, which a source must not take for input.
+	DataDir string
 	// MemoryBytes is the budget for all of the plugin's buffers together.
 	MemoryBytes int64
 	// Log lands in the run's log.
@@ -76,13 +83,30 @@ type Env struct {
 	Console io.Writer
 	// Refuse rejects a row that a sink was given, during Write, Flush or Stage.
 	Refuse func(Reject) error
+	// Progress tells the hub that a sink's long call is getting somewhere, so
+	// that it does not time out. It is cheap, and safe for concurrent use.
+	Progress func()
 	// DatasetSettings holds the configs of datasets that have their own. See [ConfigFor].
 	DatasetSettings map[string][]byte
+}
+
+// Keyed tells a source whether a dataset's target applies rows by key, and so
+// has a use for deletes that an append would skip.
+func (e *Env) Keyed(d Dataset) bool {
+	for _, name := range []string{d.String(), d.Name} {
+		if keyed, ok := e.KeyedTargets[name]; ok {
+			return keyed
+		}
+	}
+	return e.KeyedTargets[""]
 }
 
 // Task names one task of one attempt at a flow.
 type Task struct {
 	Flow string
+	// FlowID is unique to this flow of this hub, through all its incarnations: 16
+	// lower-case letters and digits. Name what a [Retainer] makes after it.
+	FlowID string
 	// Incarnation is new whenever the flow is made again or started fresh. It and
 	// Node hold only letters, digits and "-".
 	Incarnation string
@@ -108,14 +132,31 @@ type Planner interface {
 type Plan struct {
 	// Resources names what is read or written, such as "kafka://orders".
 	Resources []string
-	// RowKinds lists the kinds that a source emits or a sink accepts, beside Insert.
+	// RowKinds lists the kinds that a source emits or a keyed sink accepts, beside Insert.
 	RowKinds []RowKind
-	// Events lists the events that a source emits or a sink honours.
+	// Events lists the events that a source emits or a keyed sink honours.
 	Events []Event
-	// Keys are the columns by which a sink tells rows apart. Empty if it appends.
-	Keys []string
+	// Keyed is nil for a sink that appends. Such a sink gets only inserts: the hub
+	// turns changes into rows with __op, __commit_ts and __seq.
+	Keyed *Keyed
 	// SinkKind may be left out by a sink that is of only one kind.
 	SinkKind SinkKind
+}
+
+// Keyed describes a sink that applies rows by key.
+//
+// The hub settles each dataset's key, and marks it in the schemas of Evolve and
+// of [SinkBatch.Target]; see [Keys]. No key cell that reaches the sink is null or
+// absent. Of a Delete or an UpdateBefore, only the key cells mean anything.
+type Keyed struct {
+	// Keys names the key's columns. Empty means the source's.
+	Keys []string
+	// OpColumn and DeleteWhen are settings that the hub turns into row kinds.
+	OpColumn, DeleteWhen string
+	// History says that the target keeps earlier versions of a row too.
+	History bool
+	// IgnoresDeletes says that a deleted row stays in the target, unmarked.
+	IgnoresDeletes bool
 }
 
 // Checker is a source or sink that can test its config against the outside

@@ -24,7 +24,8 @@ func Fatalf(format string, args ...any) error {
 func IsFatal(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)
 	_, field := errors.AsType[*FieldError](err)
-	return fatal || field
+	_, refused := errors.AsType[*Refusal](err)
+	return fatal || field || refused
 }
 
 // FieldError is a wrong setting. Make one with [FieldErrorf].

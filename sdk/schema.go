@@ -2,6 +2,8 @@ package sdk
 
 import (
 	"maps"
+	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -10,6 +12,9 @@ import (
 const (
 	inferredKey = "runnel.inferred"
 	ignoredKey  = "runnel.ignored"
+	pinnedKey   = "runnel.pinned"
+	// keyKey holds a column's place in the key, from 1.
+	keyKey = "runnel.key"
 )
 
 // Misfit says what becomes of a value that does not fit its column. It is never
@@ -40,6 +45,7 @@ type Layout struct {
 	// as columns of the null type, because an expression may name them.
 	KeepUntyped bool
 	Misfit      Misfit
+	Needs       Needs
 }
 
 // BatchSchema is the schema that the source's batches must have.
@@ -66,11 +72,46 @@ func Ignored(name string) arrow.Field {
 // IsIgnored reports whether f was made by [Ignored].
 func IsIgnored(f arrow.Field) bool { return f.Metadata.FindKey(ignoredKey) >= 0 }
 
+// Pin says that the flow reads f's values, so that a misfit in or below it must not
+// move to a sibling, whatever [Layout.Misfit] says.
+func Pin(f arrow.Field) arrow.Field { return mark(f, pinnedKey) }
+
+// IsPinned reports whether f was marked by [Pin].
+func IsPinned(f arrow.Field) bool { return f.Metadata.FindKey(pinnedKey) >= 0 }
+
 func mark(f arrow.Field, key string) arrow.Field {
 	marks := map[string]string{key: "true"}
 	maps.Copy(marks, f.Metadata.ToMap())
 	f.Metadata = arrow.MetadataFrom(marks)
 	return f
+}
+
+// MarkKeys returns s with these top-level columns, and no others, marked as its key.
+func MarkKeys(s *arrow.Schema, keys []string) *arrow.Schema {
+	fields := s.Fields()
+	for i, f := range fields {
+		marks := f.Metadata.ToMap()
+		delete(marks, keyKey)
+		if at := slices.Index(keys, f.Name); at >= 0 {
+			marks[keyKey] = strconv.Itoa(at + 1)
+		}
+		fields[i].Metadata = arrow.MetadataFrom(marks)
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
+// Keys returns, in the key's order, the columns that [MarkKeys] marked.
+func Keys(s *arrow.Schema) []string {
+	var keys []string
+	places := map[string]int{}
+	for _, f := range s.Fields() {
+		if text, ok := f.Metadata.GetValue(keyKey); ok {
+			keys = append(keys, f.Name)
+			places[f.Name], _ = strconv.Atoi(text)
+		}
+	}
+	slices.SortStableFunc(keys, func(a, b string) int { return places[a] - places[b] })
+	return keys
 }
 
 // Typed returns s without the fields that can make no column: those of the null

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/sdk/internal/wire"
@@ -81,6 +82,8 @@ func describe(r *Role) (*pb.RoleDescription, error) {
 		{wire.CanEvolve, is[Evolver]},
 		{wire.CanAbort, is[Aborter]},
 		{wire.CanScan, is[Scanner]},
+		{wire.CanReload, is[Reloader]},
+		{wire.CanRetain, is[Retainer]},
 	} {
 		if c.has(r.zero) {
 			d.Capabilities = append(d.Capabilities, c.name)
@@ -102,7 +105,7 @@ func (s *server) build(c *pb.Config, env *Env) (any, error) {
 }
 
 func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse, error) {
-	node, err := s.build(req.GetConfig(), &Env{Log: hclog.NewNullLogger(), Console: io.Discard})
+	node, err := s.build(req.GetConfig(), &Env{Log: hclog.NewNullLogger(), Console: io.Discard, Progress: func() {}})
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +127,7 @@ func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse,
 		Resources: plan.Resources,
 		RowKinds:  wire.Convert[pb.RowKind](plan.RowKinds),
 		Events:    wire.Convert[pb.Event](plan.Events),
-		Keys:      plan.Keys,
+		Keyed:     keyedToWire(plan.Keyed),
 		SinkKind:  pb.SinkKind(plan.SinkKind),
 	}, nil
 }
@@ -133,12 +136,12 @@ func (s *server) Open(_ context.Context, req *pb.OpenRequest) (*pb.OpenResponse,
 	t := req.GetTask()
 	node, err := s.build(req.GetConfig(), &Env{
 		Task: Task{
-			Flow: t.GetFlow(), Incarnation: t.GetIncarnation(), Node: t.GetNode(),
+			Flow: t.GetFlow(), FlowID: t.GetFlowId(), Incarnation: t.GetIncarnation(), Node: t.GetNode(),
 			Generation: t.GetGeneration(), Epoch: t.GetEpoch(), Index: int(t.GetIndex()), Count: int(t.GetCount()),
 		},
-		Bounded: req.GetBounded(), Fresh: req.GetFresh(),
-		Scratch: req.GetScratch(), MemoryBytes: req.GetMemoryBytes(),
-		Log: s.log, Console: &s.replies, Refuse: s.replies.refuse,
+		Bounded: req.GetBounded(), Fresh: req.GetFresh(), Peek: req.GetPeek(), KeyedTargets: req.GetKeyedTargets(),
+		Scratch: req.GetScratch(), DataDir: req.GetDataDir(), MemoryBytes: req.GetMemoryBytes(),
+		Log: s.log, Console: &s.replies, Refuse: s.replies.refuse, Progress: s.replies.progress,
 	})
 	if err != nil {
 		return nil, err
@@ -164,4 +167,40 @@ func (s *server) Discover(ctx context.Context, _ *pb.DiscoverRequest) (*pb.Disco
 	}
 	datasets, err := discoverer.Discover(ctx)
 	return &pb.DiscoverResponse{Datasets: wire.Map(datasets, datasetToWire)}, err
+}
+
+func (s *server) Scan(req *pb.ScanRequest, stream pb.ConnectorService_ScanServer) error {
+	scanner, err := opened[Scanner](s)
+	if err != nil {
+		return err
+	}
+	scan := ScanRequest{
+		Dataset: datasetFromWire(req.GetDataset()), Columns: req.GetColumns(), AllColumns: req.GetAllColumns(),
+		Live: req.GetLive(), Limit: req.GetLimit(),
+		Unreadable: func(r Reject) error { return stream.Send(&pb.ScanResponse{Unreadable: rejectToWire(r)}) },
+	}
+	return scanner.Scan(stream.Context(), scan, func(rec arrow.RecordBatch) error {
+		body, err := wire.EncodeRecord(rec)
+		if err != nil {
+			return err
+		}
+		return stream.Send(&pb.ScanResponse{Body: body})
+	})
+}
+
+func (s *server) Retained(ctx context.Context, _ *pb.RetainedRequest) (*pb.RetainedResponse, error) {
+	retainer, err := opened[Retainer](s)
+	if err != nil {
+		return nil, err
+	}
+	kept, err := retainer.Retained(ctx)
+	return &pb.RetainedResponse{Holder: wire.Text(kept.Holder), Bytes: kept.Bytes}, err
+}
+
+func (s *server) Release(ctx context.Context, _ *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
+	retainer, err := opened[Retainer](s)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ReleaseResponse{}, retainer.Release(ctx)
 }

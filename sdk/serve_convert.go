@@ -22,7 +22,11 @@ func splitFromWire(s *pb.Split) Split {
 }
 
 func rejectToWire(r Reject) *pb.Reject {
-	return &pb.Reject{Reason: r.Reason, Error: wire.Text(r.Error), Source: wire.Text(r.Source), Payload: r.Payload}
+	m := &pb.Reject{Reason: r.Reason, Error: wire.Text(r.Error), Source: wire.Text(r.Source), Payload: r.Payload}
+	if r.Dataset != (Dataset{}) {
+		m.Dataset = datasetToWire(r.Dataset)
+	}
+	return m
 }
 
 func checkpointFromWire(c *pb.Checkpoint) Checkpoint {
@@ -30,11 +34,11 @@ func checkpointFromWire(c *pb.Checkpoint) Checkpoint {
 }
 
 func batchToWire(b Batch) (*pb.BatchHeader, []byte, error) {
-	h := &pb.BatchHeader{Dataset: datasetToWire(b.Dataset), Kinds: wire.Convert[byte](b.Kinds), Event: pb.Event(b.Event)}
+	h := &pb.BatchHeader{Dataset: datasetToWire(b.Dataset), Kinds: wire.Convert[byte](b.Kinds), Event: pb.Event(b.Event), EventTime: b.EventTime}
 	if b.Record == nil || b.Record.NumRows() == 0 {
 		return h, nil, nil
 	}
-	h.Rows = b.Record.NumRows()
+	h.Rows, h.Times = b.Record.NumRows(), b.Times
 	for column, rows := range b.Absent {
 		h.Absent = append(h.Absent, &pb.Absent{Column: column, Rows: rows})
 	}
@@ -47,8 +51,8 @@ func batchToWire(b Batch) (*pb.BatchHeader, []byte, error) {
 
 func batchFromWire(h *pb.BatchHeader, body []byte) (Batch, error) {
 	b := Batch{
-		Dataset: datasetFromWire(h.GetDataset()), Event: Event(h.GetEvent()),
-		Kinds: wire.Convert[RowKind](h.GetKinds()), Absent: wire.AbsentCells(h),
+		Dataset: datasetFromWire(h.GetDataset()), Event: Event(h.GetEvent()), EventTime: h.GetEventTime(),
+		Kinds: wire.Convert[RowKind](h.GetKinds()), Times: h.GetTimes(), Absent: wire.AbsentCells(h),
 	}
 	var err error
 	if b.Record, err = wire.DecodeRows(body, h.GetRows()); err != nil {
@@ -63,4 +67,27 @@ func targetToWire(t Target) (*pb.Target, error) {
 		Schema: schema, Misfit: pb.Misfit(t.Misfit),
 		Marker: &pb.Marker{Generation: t.Marker.Generation, N: t.Marker.N},
 	}, err
+}
+
+func keyedToWire(k *Keyed) *pb.Keyed {
+	if k == nil {
+		return nil
+	}
+	return &pb.Keyed{Keys: k.Keys, OpColumn: k.OpColumn, DeleteWhen: k.DeleteWhen, History: k.History, IgnoresDeletes: k.IgnoresDeletes}
+}
+
+func layoutFromWire(l *pb.Layout) (Layout, error) {
+	if l.GetRefusal() != "" {
+		return Layout{}, &Refusal{l.GetRefusal()}
+	}
+	schema, err := wire.DecodeSchema(l.GetSchema())
+	n := l.GetNeeds()
+	return Layout{
+		Schema: schema, KeepRaw: l.GetKeepRaw(), KeepUntyped: l.GetKeepUntyped(), Misfit: Misfit(l.GetMisfit()),
+		Needs: Needs{Keys: n.GetKeys(), Whole: n.GetWhole(), Before: n.GetBefore(), Latest: n.GetLatest(), Reload: n.GetReload()},
+	}, err
+}
+
+func statusToWire(s DatasetStatus) *pb.DatasetStatus {
+	return &pb.DatasetStatus{Dataset: datasetToWire(s.Dataset), State: pb.DatasetState(s.State), Message: wire.Text(s.Message), Diverged: s.Diverged}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -123,25 +125,12 @@ func (s *sinkServer) Abort(ctx context.Context, req *pb.AbortRequest) (*pb.Abort
 	return &pb.AbortResponse{}, aborter.Abort(ctx, checkpointFromWire(req.GetLast()))
 }
 
-func (s *sinkServer) Scan(req *pb.ScanRequest, stream pb.SinkService_ScanServer) error {
-	scanner, err := opened[Scanner](s.server)
-	if err != nil {
-		return err
-	}
-	scan := ScanRequest{Dataset: datasetFromWire(req.GetDataset()), Columns: req.GetColumns(), Limit: req.GetLimit()}
-	return scanner.Scan(stream.Context(), scan, func(rec arrow.RecordBatch) error {
-		body, err := wire.EncodeRecord(rec)
-		if err != nil {
-			return err
-		}
-		return stream.Send(&pb.ScanResponse{Body: body})
-	})
-}
-
-// replies is the way back along the Write stream, for [Env.Console] and [Env.Refuse].
+// replies is the way back along the Write stream, for [Env.Console], [Env.Refuse] and [Env.Progress].
 type replies struct {
 	mu     sync.Mutex
 	stream pb.SinkService_WriteServer
+	// progressed is when progress was last sent, in epoch ms.
+	progressed atomic.Int64
 }
 
 func (r *replies) attach(stream pb.SinkService_WriteServer) {
@@ -171,4 +160,12 @@ func (r *replies) refuse(reject Reject) error {
 		reject.Reason = ReasonSinkRefused
 	}
 	return r.send(&pb.WriteResponse{Message: &pb.WriteResponse_Refused{Refused: rejectToWire(reject)}})
+}
+
+// progress says so at most a few times a second.
+func (r *replies) progress() {
+	now, last := time.Now().UnixMilli(), r.progressed.Load()
+	if (now-last >= 100 || now < last) && r.progressed.CompareAndSwap(last, now) {
+		_ = r.send(&pb.WriteResponse{Message: &pb.WriteResponse_Progress{Progress: true}}) // only a hint
+	}
 }

@@ -50,6 +50,14 @@ func (s *sourceServer) Ack(ctx context.Context, req *pb.AckRequest) (*pb.AckResp
 	return &pb.AckResponse{}, acker.Ack(ctx, wire.Map(req.GetSplits(), splitFromWire))
 }
 
+func (s *sourceServer) Reload(ctx context.Context, req *pb.ReloadRequest) (*pb.ReloadResponse, error) {
+	reloader, err := opened[Reloader](s.server)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ReloadResponse{}, reloader.Reload(ctx, ReloadRequest{ID: req.GetId(), Datasets: wire.Map(req.GetDatasets(), datasetFromWire)})
+}
+
 func (s *sourceServer) Read(stream pb.SourceService_ReadServer) error {
 	source, err := opened[Source](s.server)
 	if err != nil {
@@ -144,8 +152,7 @@ func (o *output) Propose(_ context.Context, d Dataset, s *arrow.Schema) (Layout,
 	// go to the next proposal.
 	select {
 	case l := <-o.layouts:
-		schema, err := wire.DecodeSchema(l.GetSchema())
-		return Layout{Schema: schema, KeepRaw: l.GetKeepRaw(), KeepUntyped: l.GetKeepUntyped(), Misfit: Misfit(l.GetMisfit())}, err
+		return layoutFromWire(l)
 	case <-o.stream.Context().Done():
 		return Layout{}, o.stream.Context().Err()
 	}
@@ -156,7 +163,10 @@ func (o *output) Emit(_ context.Context, b SourceBatch) error {
 	if err != nil {
 		return err
 	}
-	m := &pb.ReadResponse{Header: header, Body: body, Skipped: b.Skipped, DataLossEvents: b.DataLossEvents, Hold: b.Hold}
+	m := &pb.ReadResponse{
+		Header: header, Body: body, Skipped: b.Skipped, DataLossEvents: b.DataLossEvents, Hold: b.Hold,
+		Statuses: wire.Map(b.Statuses, statusToWire), ReloadTaken: b.ReloadTaken,
+	}
 	if m.Raw, err = wire.EncodeRecord(b.Raw); err != nil {
 		return err
 	}
@@ -164,10 +174,7 @@ func (o *output) Emit(_ context.Context, b SourceBatch) error {
 		m.Positions = append(m.Positions, &pb.Position{Split: p.Split, Position: p.Value, Finished: p.Finished})
 	}
 	if b.Lag != nil {
-		m.Lag = &pb.Lag{Records: b.Lag.Records, Bytes: b.Lag.Bytes}
-		if !b.Lag.Newest.IsZero() {
-			m.Lag.NewestMs = b.Lag.Newest.UnixMilli()
-		}
+		m.Lag = &pb.Lag{Records: b.Lag.Records, Bytes: b.Lag.Bytes, NewestMs: wire.Millis(b.Lag.Newest), CompleteMs: wire.Millis(b.Lag.Complete)}
 	}
 
 	o.sending.Lock()

@@ -42,7 +42,8 @@ type SinkBatch struct {
 	// or nil without an Evolver. It is the same pointer until it changes.
 	//
 	// Record's columns and struct fields are among Target's, by name, in any
-	// order and with Target's types; the sink fills the others with nulls.
+	// order and with Target's types; the sink fills the others with nulls. A keyed
+	// sink's batches always have it, events too, with the key marked.
 	Target *arrow.Schema
 }
 
@@ -125,20 +126,4 @@ type Aborter interface {
 	// called before the first Write, once last is committed and those epochs can
 	// decide nothing more. It is only clean-up: an error is logged.
 	Abort(ctx context.Context, last Checkpoint) error
-}
-
-// Scanner is an [Evolver] that can read its targets back.
-type Scanner interface {
-	// Scan passes the target's current rows to emit, in batches of a few megabytes.
-	Scan(ctx context.Context, req ScanRequest, emit func(arrow.RecordBatch) error) error
-}
-
-// ScanRequest says what a [Scanner] reads.
-type ScanRequest struct {
-	Dataset Dataset
-	// Columns are top-level names of [Target.Schema], to be returned in any order.
-	// With none, records carry only their row counts.
-	Columns []string
-	// Limit says that no more rows than this are needed. Zero means all.
-	Limit int64
 }

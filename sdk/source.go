@@ -8,7 +8,7 @@ import (
 )
 
 // Source reads an outside system. It may also be a [Planner], [Checker],
-// [Discoverer], [Enumerator], [Acker] or io.Closer.
+// [Discoverer], [Enumerator], [Acker], [Reloader], [Retainer], [Scanner] or io.Closer.
 //
 // A source sees no barriers. Each batch carries the positions that follow its
 // rows, so the hub can cut a checkpoint between any two batches, and after a
@@ -41,7 +41,9 @@ type Output interface {
 	// Propose asks to change a dataset's schema, which the hub owns, and returns
 	// how batches must look. Proposals add up, so earlier fields need not be
 	// repeated; but a field that is not inferred replaces its earlier self whole,
-	// with all that is nested in it. A source whose types are fixed need not call it.
+	// with all that is nested in it. A source whose types are fixed need not call
+	// it, unless it emits changes: those need a proposal first, with the key marked
+	// by [MarkKeys], and each replaces the one before. A [Reloader] may get a [Refusal].
 	Propose(ctx context.Context, d Dataset, s *arrow.Schema) (Layout, error)
 	// Emit sends a batch. Nothing of b is used after it returns.
 	Emit(ctx context.Context, b SourceBatch) error
@@ -54,7 +56,8 @@ type SourceBatch struct {
 	// Positions moves splits to just past this batch's rows and rejects.
 	Positions []Position
 	Rejects   []Reject
-	// Raw has a row of [RawSchema] for each of Record's, if [Layout.KeepRaw].
+	// Raw has a row of [RawSchema] for each of Record's, if [Layout.KeepRaw] and
+	// the source has verbatim records. Without it the hub keeps a row as JSON.
 	Raw arrow.RecordBatch
 	// Skipped counts records that rightly make no row, such as tombstones.
 	Skipped int64
@@ -62,6 +65,10 @@ type SourceBatch struct {
 	DataLossEvents int64
 	// Lag, if set, covers all the splits of this task.
 	Lag *Lag
+	// Statuses holds those that have changed. They are checkpointed with the batch.
+	Statuses []DatasetStatus
+	// ReloadTaken says that Positions hold every [ReloadRequest] up to this ID.
+	ReloadTaken uint64
 	// Hold forbids a checkpoint between this batch and the next one emitted.
 	Hold bool
 }
@@ -87,6 +94,10 @@ type Lag struct {
 	Records, Bytes int64
 	// Newest is the source's own time of the newest record read, if it has one.
 	Newest time.Time
+	// Complete is a time, by the plugin's clock, at which the source held no change
+	// that has not been emitted. A source of changes keeps it within a second or
+	// so while it is caught up, since verifying a running flow waits for it.
+	Complete time.Time
 }
 
 // Enumerator finds a source's splits. Only the flow's first task is asked, one

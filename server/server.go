@@ -77,7 +77,7 @@ func refusal(err error) (int, client.Error) {
 	_, wrongSpec := errors.AsType[flow.Problems](err)
 	_, wrongSQL := errors.AsType[*sql.Error](err)
 	switch {
-	case wrongSpec || wrongSQL:
+	case wrongSpec || wrongSQL || errors.Is(err, service.ErrInvalid):
 		return http.StatusBadRequest, client.Error{Message: err.Error(), Code: client.CodeInvalid}
 	case errors.Is(err, cluster.ErrBusy):
 		return http.StatusConflict, client.Error{Message: err.Error(), Code: client.CodeBusy}

@@ -69,7 +69,7 @@ func (h *hub) start(ctx context.Context, spec *flow.Spec, log hclog.Logger, cons
 	if err != nil {
 		return nil, fmt.Errorf("find the built-in plugins: %w", err)
 	}
-	s := service.New(service.Options{DataDir: dataDir, Plugins: builtin, Log: log, Console: console, Spec: spec})
+	s := service.New(service.Options{DataDir: dataDir, Plugins: builtin, Log: log, Console: console, Spec: spec, MasterKey: os.Getenv("RUNNEL_MASTER_KEY")})
 	for _, binary := range h.plugins {
 		if err := s.AddPlugin(ctx, binary); err != nil {
 			return nil, err

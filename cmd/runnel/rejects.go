@@ -28,6 +28,9 @@ func rejectsCommand(h *hub, asJSON *bool) *cobra.Command {
 			if raw && *asJSON {
 				return usageError{errors.New("pass --raw or --json, not both")}
 			}
+			if thenClear && !raw && !*asJSON {
+				return usageError{errors.New("--clear removes the records for good, so it needs --raw or --json, which print them whole")}
+			}
 			opts, show := client.RejectsOptions{PayloadBytes: previewBytes + 1}, printRejects
 			if raw || *asJSON {
 				opts, show = client.RejectsOptions{Raw: raw}, func(r io.Reader) error {

@@ -102,18 +102,21 @@ func watch(ctx context.Context, r *engine.Run, signals <-chan os.Signal, p *prog
 	defer p.screen.show("")
 
 	p.start(time.Now())
-	for stopping := false; ; {
+	for stopped := (time.Time{}); ; {
 		select {
 		case err := <-done:
 			return err
 		case now := <-ticks.C:
 			p.update(now, server.JobStatus(r.Status()))
 		case <-signals:
-			if stopping {
-				kill()
+			// timeout(1) signals the process and then its group, which is one wish to stop.
+			if !stopped.IsZero() {
+				if time.Since(stopped) > 200*time.Millisecond {
+					kill()
+				}
 				continue
 			}
-			stopping = true
+			stopped = time.Now()
 			p.log.Info("stopping after a last checkpoint; interrupt again to exit at once")
 			r.Stop()
 		}

@@ -17,6 +17,12 @@ type Checkpoint struct {
 	Tokens  []sdk.Token `json:"tokens,omitempty"`
 	Rejects []Segment   `json:"rejects,omitempty"`
 	Counts  Counts      `json:"counts"`
+	// Datasets holds the entries that changed, to be applied in order.
+	Datasets []Dataset `json:"datasets,omitempty"`
+	// ReloadTaken is the last reload request that the positions hold, or zero.
+	ReloadTaken uint64 `json:"reloadTaken,omitempty"`
+	// Seq is the __seq of the next change.
+	Seq int64 `json:"seq,omitempty"`
 }
 
 // Segment is one task's rejected records of one checkpoint: an immutable file.

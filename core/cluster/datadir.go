@@ -57,7 +57,7 @@ func checkFormat(dir string) error {
 	path := filepath.Join(dir, "FORMAT")
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return durable.WriteFile(path, []byte(strconv.Itoa(dataFormat)+"\n"))
+		return durable.WriteFile(path, []byte(strconv.Itoa(dataFormat)+"\n"), 0o666)
 	} else if err != nil {
 		return err
 	}

@@ -17,20 +17,22 @@ import (
 
 // Owner holds one dataset's schema through one attempt.
 type Owner struct {
-	steps []operator.Step
+	recipe operator.Recipe
 	// remembered has the types that earlier attempts inferred.
 	remembered []arrow.Field
 	// seen is all the proposals merged, before any target has had its say.
 	seen   []arrow.Field
 	target sdk.Target
+	// keys are the columns that make a keyed target's key.
+	keys []string
 	// anySchema says that the sink has no schemas, and takes what comes.
 	anySchema bool
 }
 
 // New returns the owner of a dataset. remembered is what [Owner.Remembered] gave
 // at the last checkpoint, or nil. evolves says whether the sink has schemas.
-func New(steps []operator.Step, remembered *arrow.Schema, evolves bool) *Owner {
-	o := &Owner{steps: steps, anySchema: !evolves}
+func New(recipe operator.Recipe, remembered *arrow.Schema, evolves bool) *Owner {
+	o := &Owner{recipe: recipe, anySchema: !evolves}
 	if remembered != nil {
 		o.remembered = remembered.Fields()
 		// Operations may name these columns from the start, but none is asked of
@@ -41,36 +43,63 @@ func New(steps []operator.Step, remembered *arrow.Schema, evolves bool) *Owner {
 }
 
 // Propose takes a source's proposal and what the target holds now. It returns
-// the schema to ask of the sink, or nil if no column has a type yet.
+// the schema to ask of the sink, or nil if no column, or not all of the key, has a type yet.
 func (o *Owner) Propose(proposed *arrow.Schema, now sdk.Target) (*arrow.Schema, error) {
+	if o.recipe.Changes {
+		o.seen, o.recipe.SourceKeys = nil, sdk.Keys(proposed)
+	}
+	if now.Schema == nil && !o.anySchema {
+		// Dropping a table is how users undo a wrong guess.
+		o.remembered = withoutTypes(o.remembered)
+	}
 	o.seen = merge(o.seen, proposed.Fields(), o.remembered)
 	o.target = now
 	in, _, err := o.input(mayWiden)
 	if err != nil {
 		return nil, err
 	}
-	chain, err := operator.Compile(o.steps, in)
+	chain, err := o.recipe.Compile(in)
 	if err != nil {
 		return nil, err
 	}
-	if wanted := sdk.Typed(chain.Schema()); wanted.NumFields() > 0 {
-		return wanted, nil
+	o.keys = chain.Keys()
+	wanted := sdk.MarkKeys(sdk.Typed(chain.Schema()), o.keys)
+	if wanted.NumFields() == 0 || len(sdk.Keys(wanted)) < len(o.keys) {
+		return nil, nil
 	}
-	return nil, nil
+	return wanted, nil
 }
 
 // Accept takes the target as the sink has left it, and returns the answer for the source.
 func (o *Owner) Accept(target sdk.Target) (sdk.Layout, error) {
+	if target.Schema != nil {
+		target.Schema = sdk.MarkKeys(target.Schema, o.keys)
+		if o.recipe.Changes && o.recipe.Keyed == nil && !target.Schema.HasField(operator.OpColumn) {
+			return sdk.Layout{}, sdk.Fatalf("the target of %s has no column %s, so its deletes would pass for rows: "+
+				"add the column, or apply the changes with write mode cdc", o.recipe.Dataset, operator.OpColumn)
+		}
+	}
 	o.target = target
 	in, lineage, err := o.input(mustFit)
 	if err != nil {
 		return sdk.Layout{}, err
 	}
-	uses := usesOf(lineage, target.Schema)
+	needs, err := o.recipe.Needs(in)
+	if err != nil {
+		return sdk.Layout{}, err
+	}
+	fields := usesOf(lineage, target.Schema).mask(in.Fields(), nil)
+	for _, path := range lineage.Reads {
+		pin(fields, path)
+	}
+	for _, name := range needs.Keys {
+		pin(fields, []string{name})
+	}
 	layout := sdk.Layout{
-		Schema:      arrow.NewSchema(uses.mask(in.Fields(), nil), nil),
-		KeepUntyped: len(o.steps) > 0,
+		Schema:      arrow.NewSchema(o.requireKeys(fields, lineage), nil),
+		KeepUntyped: len(o.recipe.Steps) > 0 || o.recipe.Keyed != nil,
 		Misfit:      target.Misfit,
+		Needs:       needs,
 	}
 	route, err := o.Route(layout.BatchSchema())
 	if err != nil {
@@ -80,10 +109,28 @@ func (o *Owner) Accept(target sdk.Target) (sdk.Layout, error) {
 	return layout, nil
 }
 
+// requireKeys has the decoder reject a record without its key, so that no record
+// need be sent along for the hub to do that. A filter may be there to drop such records.
+func (o *Owner) requireKeys(fields []arrow.Field, lineage operator.Lineage) []arrow.Field {
+	if slices.ContainsFunc(o.recipe.Steps, func(s operator.Step) bool { return s.Filter != nil }) {
+		return fields
+	}
+	for i, f := range fields {
+		isKey := slices.ContainsFunc(o.keys, func(key string) bool { return slices.Equal(lineage.Copies[key], []string{f.Name}) })
+		if isKey && sdk.IsInferred(f) && !isNull(f.Type) {
+			fields[i].Nullable = false
+		}
+	}
+	return fields
+}
+
+// Target returns the target as it was last accepted, with its key marked.
+func (o *Owner) Target() sdk.Target { return o.target }
+
 // input gives the inferred columns that reach the target unchanged the types
 // that they have there.
 func (o *Owner) input(rule fit) (*arrow.Schema, operator.Lineage, error) {
-	lineage, err := operator.Trace(o.steps, arrow.NewSchema(o.seen, nil))
+	lineage, err := o.recipe.Trace(arrow.NewSchema(o.seen, nil))
 	if err != nil {
 		return nil, lineage, err
 	}
@@ -108,7 +155,7 @@ type Route struct {
 
 // Route compiles the way for batches of schema s, which was proposed or laid out before.
 func (o *Owner) Route(s *arrow.Schema) (Route, error) {
-	chain, err := operator.Compile(o.steps, s)
+	chain, err := o.recipe.Compile(s)
 	if err != nil {
 		return Route{}, err
 	}

@@ -127,7 +127,7 @@ func TestTheTargetsTypesReachTheDecoder(t *testing.T) {
 		name: "no value, no table", proposed: "n BOOLEAN", layout: "n:null", keepRaw: true,
 	}} {
 		t.Run(c.name, func(t *testing.T) {
-			o := New(steps(t, c.filter, c.list), guessed(t, c.remembered), true)
+			o := New(operator.Recipe{Steps: steps(t, c.filter, c.list)}, guessed(t, c.remembered), true)
 			target := sdk.Target{Schema: fixed(t, c.before)}
 			wanted, err := o.Propose(guessed(t, c.proposed), target)
 			if err != nil || show(wanted) != c.wanted {
@@ -149,7 +149,7 @@ func TestTheTargetsTypesReachTheDecoder(t *testing.T) {
 }
 
 func TestProposalsAddUpAndDeclaredTypesStay(t *testing.T) {
-	o := New(nil, guessed(t, "old STRING, d BIGINT"), false)
+	o := New(operator.Recipe{}, guessed(t, "old STRING, d BIGINT"), false)
 	var layout sdk.Layout
 	for _, proposed := range []*arrow.Schema{
 		guessed(t, "a BIGINT, n BOOLEAN, l ARRAY<ROW<x BIGINT>>"), fixed(t, "d DATE"),

@@ -103,3 +103,17 @@ func (u *uses) maskType(t arrow.DataType) arrow.DataType {
 	}
 	return t
 }
+
+// pin marks the inferred or declared field at path as one whose values are read.
+func pin(fields []arrow.Field, path []string) {
+	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == path[0] })
+	switch {
+	case i < 0:
+	case len(path) > 1 && fields[i].Type.ID() == arrow.STRUCT && sdk.IsInferred(fields[i]):
+		children := childrenOf(fields[i].Type)
+		pin(children, path[1:])
+		fields[i].Type = arrow.StructOf(children...)
+	default:
+		fields[i] = sdk.Pin(fields[i])
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -21,12 +22,13 @@ import (
 
 // pipeline is what the attempts to fill one sink share.
 type pipeline struct {
-	opts   Options
-	sinkID string
-	dir    string
-	meter  *meter
-	shape  state.Shape
-	source func(context.Context, sdk.Env) (Source, error)
+	opts        Options
+	sinkID      string
+	flowID, dir string
+	control     *control
+	meter       *meter
+	shape       state.Shape
+	source      func(context.Context, sdk.Env) (Source, error)
 	// rejects is nil for the error sink, whose own rejects would have nowhere to go.
 	rejects *Rejects
 	// incarnation is used if the pipeline is new, or if fresh.
@@ -36,6 +38,8 @@ type pipeline struct {
 	// timeout bounds each call to a sink. It doubles whenever it is hit, so that a
 	// target that is slow, not stuck, is served in the end.
 	timeout time.Duration
+	// flowing says that the source has emitted something in this run.
+	flowing bool
 }
 
 // attempt is one epoch of a pipeline.
@@ -56,6 +60,8 @@ type attempt struct {
 	recovered chan struct{}
 	// progressed says that a checkpoint got through.
 	progressed bool
+	// sinkMoved is when the sink last said that it was getting somewhere.
+	sinkMoved atomic.Pointer[time.Time]
 }
 
 type timeoutError struct {
@@ -168,10 +174,10 @@ func (a *attempt) env(node string) (sdk.Env, error) {
 	scratch := filepath.Join(a.dir, "scratch", node)
 	return sdk.Env{
 		Task: sdk.Task{
-			Flow: a.opts.Spec.Name, Incarnation: a.id.Incarnation, Node: node,
+			Flow: a.opts.Spec.Name, FlowID: a.flowID, Incarnation: a.id.Incarnation, Node: node,
 			Generation: a.generation, Epoch: a.id.Epoch, Count: 1,
 		},
-		Bounded: a.bounded, Fresh: a.restored.Fresh, Scratch: scratch,
+		Bounded: a.bounded, Fresh: a.restored.Fresh, Scratch: scratch, DataDir: a.opts.DataDir,
 		// The source and the sink share the task's budget.
 		MemoryBytes: a.opts.Spec.MemoryBytes / 2,
 	}, os.MkdirAll(scratch, 0o700)
@@ -241,8 +247,21 @@ func (a *attempt) closePlugins() {
 
 // watch fails the attempt unless the function that it returns is called in time.
 func (a *attempt) watch(call string) (done func()) {
-	timer := time.AfterFunc(a.timeout, func() { a.fail(timeoutError{"the " + a.sinkID + "'s " + call, a.timeout}) })
-	return func() { timer.Stop() }
+	timeout, returned := a.timeout, make(chan struct{})
+	timer := time.AfterFunc(timeout, func() {
+		for moved := a.sinkMoved.Load(); moved != nil && time.Since(*moved) < timeout; moved = a.sinkMoved.Load() {
+			select {
+			case <-returned:
+				return
+			case <-time.After(timeout - time.Since(*moved)):
+			}
+		}
+		a.fail(timeoutError{"the " + a.sinkID + "'s " + call, timeout})
+	})
+	return func() {
+		timer.Stop()
+		close(returned)
+	}
 }
 
 // step logs where a checkpoint is.

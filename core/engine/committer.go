@@ -2,11 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/runnelhq/runnel/core/dataset"
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -74,6 +77,25 @@ func (c *committer) evolve(ctx context.Context, d sdk.Dataset, owner *dataset.Ow
 			return sdk.Layout{}, err
 		}
 	}
+	layout, err := c.widen(ctx, d, owner, proposed, target)
+	keyless := errors.Is(err, operator.ErrNoKey)
+	if err = c.opts.Launcher.Locate(d, err); NeedsPerson(err) && target.Misfit != sdk.MisfitFail {
+		_, inSpec := errors.AsType[flow.Problems](err)
+		err = unfitError{err, inSpec && !keyless}
+	}
+	return layout, err
+}
+
+// unfitError is a fault between one dataset and its target, which others need not share.
+type unfitError struct {
+	error
+	// inSpec says that a mistake in the spec could be the cause.
+	inSpec bool
+}
+
+func (e unfitError) Unwrap() error { return e.error }
+
+func (c *committer) widen(ctx context.Context, d sdk.Dataset, owner *dataset.Owner, proposed *arrow.Schema, target sdk.Target) (sdk.Layout, error) {
 	wanted, err := owner.Propose(proposed, target)
 	if err != nil {
 		return sdk.Layout{}, err

@@ -23,13 +23,19 @@ func accepts(sink sdk.Plan, kinds []sdk.RowKind, events ...sdk.Event) error {
 	return nil
 }
 
+// EmitsChanges reports whether a source's plan lists more than inserts.
+func EmitsChanges(source sdk.Plan) bool {
+	return accepts(sdk.Plan{}, source.RowKinds, source.Events...) != nil
+}
+
 // Compatible refuses a sink that cannot take all that a source may emit.
-func Compatible(source, sink sdk.Plan, operations bool) error {
-	if operations && accepts(sdk.Plan{}, source.RowKinds) != nil {
-		return errors.New("the source emits updates or deletes, and operations on those are not supported yet")
-	}
+func Compatible(source, sink sdk.Plan) error {
 	if sink.SinkKind != sdk.Plain && sink.SinkKind != sdk.Staging {
 		return errors.New("this Runnel runs plain and staging sinks only")
 	}
-	return accepts(sink, source.RowKinds, source.Events...)
+	if sink.Keyed == nil {
+		return nil
+	}
+	// The hub makes deletes of its own, from filters and from the sink's settings.
+	return accepts(sink, slices.Concat(source.RowKinds, []sdk.RowKind{sdk.UpdateAfter, sdk.Delete}), source.Events...)
 }

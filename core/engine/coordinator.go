@@ -25,6 +25,8 @@ type coordinator struct {
 	// once it has said all.
 	poll       <-chan time.Time
 	enumerated bool
+	// reloadSent is the last reload request that the source has had.
+	reloadSent uint64
 }
 
 // enumeration is one question to the enumerator and its answer.
@@ -43,6 +45,9 @@ func (c *coordinator) start(ctx context.Context) error {
 	c.acks = &acker{attempt: c.attempt, next: make(chan []sdk.Split, 1), done: make(chan struct{})}
 	c.workers.Go(func() { c.acks.run(ctx) })
 
+	if err := c.sendReloads(ctx); err != nil {
+		return err
+	}
 	initial := c.restored.Decided == 0
 	e := enumeration{request: c.tracker.FirstRequest(initial)}
 	if e.result, err = c.source.Splits(ctx, e.request); err != nil {
@@ -115,6 +120,11 @@ func (c *coordinator) loop(ctx context.Context) error {
 			err = c.checkpoint(ctx, ifChanged)
 		case <-c.task.urgent:
 			err = c.checkpoint(ctx, ifChanged)
+		case outcome := <-c.control.commits:
+			err = c.checkpoint(ctx, ifChanged)
+			outcome <- err
+		case <-c.control.reloads:
+			err = c.sendReloads(ctx)
 		case <-c.stop:
 			return c.finish(ctx)
 		case <-read:

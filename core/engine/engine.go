@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
@@ -29,6 +30,10 @@ type Store interface {
 type Launcher interface {
 	// Shape says which plugin runs a node and what it touches, without starting it.
 	Shape(node string) state.Connector
+	// Recipe says what is done to a dataset on its way into the flow's sink.
+	Recipe(d sdk.Dataset) operator.Recipe
+	// Locate turns the error of a dataset's recipe into a problem at its line of the spec.
+	Locate(d sdk.Dataset, err error) error
 	Source(ctx context.Context, env sdk.Env) (Source, error)
 	Sink(ctx context.Context, env sdk.Env) (Sink, error)
 }
@@ -40,6 +45,7 @@ type Source interface {
 	Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsResult, error)
 	Read(ctx context.Context, splits <-chan sdk.Split, out host.Output) error
 	Ack(ctx context.Context, splits []sdk.Split) error
+	Reload(ctx context.Context, req sdk.ReloadRequest) error
 	Close()
 }
 

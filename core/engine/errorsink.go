@@ -113,6 +113,7 @@ type logSource struct{ log *Rejects }
 func (logSource) Check(context.Context) error                     { return nil }
 func (logSource) Discover(context.Context) ([]sdk.Dataset, error) { return nil, nil }
 func (logSource) Ack(context.Context, []sdk.Split) error          { return nil }
+func (logSource) Reload(context.Context, sdk.ReloadRequest) error { return nil }
 func (logSource) Close()                                          {}
 
 func (s logSource) Splits(_ context.Context, req sdk.SplitsRequest) (result sdk.SplitsResult, _ error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
@@ -26,8 +27,9 @@ import (
 // world is a store, an upstream and targets that outlive attempts. Any call into it
 // can fail, before or after it has had its effect.
 type world struct {
-	t   *testing.T
-	dir string
+	t    *testing.T
+	dir  string
+	spec *flow.Spec
 
 	mu    sync.Mutex
 	state *state.State
@@ -103,7 +105,8 @@ func (w *world) start(spec string, untilIdle bool) *Run {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	r, err := Start(Options{Spec: s, Store: w, Launcher: w, FlowsDir: w.dir, UntilIdle: untilIdle, Log: hclog.NewNullLogger(), Console: io.Discard})
+	w.spec = s
+	r, err := Start(Options{Spec: s, Store: w, Launcher: w, DataDir: w.dir, UntilIdle: untilIdle, Log: hclog.NewNullLogger(), Console: io.Discard})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -151,6 +154,12 @@ func (w *world) View(read func(*state.State)) { w.locked(func() { read(w.state) 
 
 func (w *world) Shape(node string) state.Connector { return state.Connector{Plugin: node} }
 
+func (w *world) Recipe(d sdk.Dataset) operator.Recipe {
+	return operator.Recipe{Dataset: d, Steps: w.spec.OperationsFor(d).Steps}
+}
+
+func (w *world) Locate(d sdk.Dataset, err error) error { return w.spec.OperationsFor(d).Locate(err) }
+
 func (w *world) Source(_ context.Context, env sdk.Env) (Source, error) {
 	return &fakeSource{w, env}, nil
 }
@@ -168,6 +177,7 @@ func (s *fakeSource) Check(context.Context) error {
 	return s.do("source check", func() error { return nil })
 }
 func (*fakeSource) Discover(context.Context) ([]sdk.Dataset, error) { return nil, nil }
+func (*fakeSource) Reload(context.Context, sdk.ReloadRequest) error { return nil }
 func (*fakeSource) Close()                                          {}
 
 func position(id int64) []byte { return strconv.AppendInt(nil, id, 10) }

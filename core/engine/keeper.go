@@ -152,8 +152,8 @@ func (k *keeper) awaitRoom(ctx context.Context, checkpointNow func()) error {
 		}
 		if !paused {
 			k.meter.update(func(s *Status) { s.Phase = PhasePaused })
-			k.log.Warn(fmt.Sprintf("paused, as the log of rejects holds %d MB: read it with `runnel flows rejects %s`, "+
-				"then empty it with --clear; or raise rejectLog.maxMb, or add a working errorSink", spec.RejectLogBytes>>20, spec.Name))
+			k.log.Warn(fmt.Sprintf("paused, as the log of rejects holds %d MB: move them to a file with "+
+				"`runnel flows rejects %s --raw --clear > FILE`; or raise rejectLog.maxMb, or add a working errorSink", spec.RejectLogBytes>>20, spec.Name))
 			checkpointNow()
 		}
 		select {

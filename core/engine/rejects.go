@@ -32,9 +32,9 @@ type Rejects struct {
 }
 
 // OpenRejects returns the log of a flow that exists.
-func OpenRejects(store Store, flowsDir, name string) *Rejects {
+func OpenRejects(store Store, dataDir, name string) *Rejects {
 	r := &Rejects{store: store, flow: name, news: make(chan struct{})}
-	store.View(func(s *state.State) { r.dir = filepath.Join(flowsDir, s.Flows[name].ID, "rejects") })
+	store.View(func(s *state.State) { r.dir = filepath.Join(dataDir, FlowsFolder, s.Flows[name].ID, "rejects") })
 	return r
 }
 

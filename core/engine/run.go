@@ -20,11 +20,12 @@ import (
 
 // Options says what to run and where.
 type Options struct {
-	Spec     *flow.Spec
+	Spec *flow.Spec
+	// Sealed is the spec as it is stored.
+	Sealed   []byte
 	Store    Store
 	Launcher Launcher
-	// FlowsDir holds a folder for each flow, with its rejects and scratch space.
-	FlowsDir string
+	DataDir  string
 	// UntilIdle reads only what the source holds at the start.
 	UntilIdle bool
 	// Fresh starts over, once.
@@ -37,7 +38,8 @@ type Options struct {
 // Run is one execution of a flow, with all its retries.
 type Run struct {
 	opts    Options
-	dir     string
+	id, dir string
+	control *control
 	rejects *Rejects
 	meter   meter
 	// The back-off between attempts starts here, and again after one that got somewhere.
@@ -46,6 +48,9 @@ type Run struct {
 	stop     chan struct{}
 	stopOnce sync.Once
 }
+
+// FlowsFolder, in the data directory, holds a folder for each flow, with its rejects and scratch space.
+const FlowsFolder = "flows"
 
 const longestDelay = 30 * time.Second
 
@@ -56,14 +61,18 @@ func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 func Start(opts Options) (*Run, error) {
 	now := time.Now().UnixMilli()
 	record := state.Run{JobID: fmt.Sprintf("streaming-%d", now), Status: Running, StartTime: now}
-	name := opts.Spec.Name
-	if err := opts.Store.Apply(state.Command{Flow: name, StartRun: &state.StartRun{Run: record, FlowID: NewID()}}); err != nil {
+	name, start := opts.Spec.Name, &state.StartRun{Run: record, FlowID: NewID(), Spec: opts.Sealed}
+	if opts.Fresh {
+		start.Renew = map[string]string{flow.ErrorSinkID: NewID()}
+	}
+	if err := opts.Store.Apply(state.Command{Flow: name, StartRun: start}); err != nil {
 		return nil, err
 	}
-	r := &Run{opts: opts, stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
+	r := &Run{opts: opts, control: newControl(), stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
 	r.meter.status = Status{Run: record, Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
-	opts.Store.View(func(s *state.State) { r.dir = filepath.Join(opts.FlowsDir, s.Flows[name].ID) })
-	r.rejects = OpenRejects(opts.Store, opts.FlowsDir, name)
+	opts.Store.View(func(s *state.State) { r.id = s.Flows[name].ID })
+	r.dir = filepath.Join(opts.DataDir, FlowsFolder, r.id)
+	r.rejects = OpenRejects(opts.Store, opts.DataDir, name)
 	return r, nil
 }
 
@@ -88,6 +97,7 @@ func isClosed(c <-chan struct{}) bool {
 // Execute runs the flow until it is done, is stopped, fails, or ctx ends. The end
 // of ctx takes no last checkpoint; nothing is lost by that either.
 func (r *Run) Execute(ctx context.Context) error {
+	defer close(r.control.ended)
 	spec := r.opts.Spec
 	if spec.Workers > 1 {
 		r.opts.Log.Info("this node is the only worker, so numWorkers is capped", "numWorkers", spec.Workers, "workers", 1)
@@ -105,6 +115,13 @@ func (r *Run) Execute(ctx context.Context) error {
 		}
 	}()
 	err := r.retry(ctx)
+	switch status := r.Status(); {
+	case err != nil:
+	case isClosed(expired) && status.Phase == PhaseRetrying:
+		err = fmt.Errorf("durationMs ran out while the run was being retried: %s", status.Error)
+	case r.opts.UntilIdle && !isClosed(r.stop):
+		err = parkedError(status.Datasets)
+	}
 	close(moved)
 	<-followed
 
@@ -136,6 +153,7 @@ func (r *Run) retry(ctx context.Context) error {
 	p := r.pipeline(flow.SinkID, &r.meter)
 	p.fresh, p.bounded, p.stop, p.rejects = r.opts.Fresh || spec.Fresh, r.opts.UntilIdle, r.stop, r.rejects
 	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
+	p.control = r.control
 
 	delay := r.firstDelay
 	for retries := int64(0); ; retries++ {
@@ -175,14 +193,17 @@ func (r *Run) fallBack() (uncommitted bool) {
 		f := all.Flows[r.opts.Spec.Name]
 		r.meter.update(func(s *Status) { s.Counts = f.LastRun.Counts })
 		p := f.Pipelines[flow.SinkID]
-		uncommitted = p != nil && len(p.Uncommitted) > 0
+		if p != nil {
+			uncommitted = len(p.Uncommitted) > 0
+			r.meter.update(func(s *Status) { s.Datasets = p.Datasets })
+		}
 	})
 	return uncommitted
 }
 
 func (r *Run) pipeline(sink string, m *meter) *pipeline {
 	return &pipeline{
-		opts: r.opts, sinkID: sink, dir: r.dir, meter: m, incarnation: NewID(),
+		opts: r.opts, sinkID: sink, flowID: r.id, dir: r.dir, meter: m, control: newControl(), incarnation: NewID(),
 		shape: state.Shape{Sink: r.opts.Launcher.Shape(sink)}, timeout: r.opts.Spec.CheckpointTimeout,
 	}
 }

@@ -37,6 +37,7 @@ type Status struct {
 	// Checkpoint is the N of the last completed checkpoint.
 	Checkpoint     uint64
 	CheckpointTook time.Duration
+	Datasets       checkpoint.Datasets
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.
 	ErrorSinkError string
 }

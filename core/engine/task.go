@@ -2,10 +2,13 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -22,9 +25,10 @@ import (
 // positions that follow it, whatever was counted up to there is a consistent cut.
 type task struct {
 	*attempt
-	writer Writer
-	plan   sdk.Plan
-	keeper *keeper
+	writer   Writer
+	plan     sdk.Plan
+	keeper   *keeper
+	statuses *statuses
 	// urgent asks the coordinator for a checkpoint now.
 	urgent chan struct{}
 	// awaited says that some split waits for others to finish.
@@ -38,12 +42,15 @@ type task struct {
 	// n is the number of the next checkpoint.
 	n uint64
 	// at holds the last position of each split, and moved those since the last cut.
-	at        map[string][]byte
-	moved     map[string]sdk.Position
-	counts    checkpoint.Counts
-	wrote     bool
-	unflushed int64
-	ended     bool
+	at     map[string][]byte
+	moved  map[string]sdk.Position
+	counts checkpoint.Counts
+	// seq is the __seq of the next change.
+	seq         int64
+	reloadTaken uint64
+	wrote       bool
+	unflushed   int64
+	ended       bool
 }
 
 // errLastCut ends a reader whose rows would follow the attempt's last checkpoint.
@@ -55,9 +62,18 @@ func newTask(ctx context.Context, a *attempt) (*task, error) {
 		datasets: map[sdk.Dataset]*datasetState{}, n: a.restored.Decided,
 		at: map[string][]byte{}, moved: map[string]sdk.Position{},
 	}
-	t.keeper = newKeeper(a)
+	// A flow that is made again may append to the same table, so its numbers start from the clock.
+	t.keeper, t.statuses, t.seq = newKeeper(a), newStatuses(a), cmp.Or(a.restored.Seq, time.Now().UnixMicro())
+	replies := host.Replies{
+		Console: a.opts.Console,
+		Refuse: func(r sdk.Reject) error {
+			t.statuses.rejected(r.Dataset, 1)
+			return t.keeper.refused(r)
+		},
+		Progress: func() { a.sinkMoved.Store(new(time.Now())) },
+	}
 	var err error
-	if t.writer, err = a.sink.Writer(ctx, host.Replies{Console: a.opts.Console, Refuse: t.keeper.refused}); err != nil {
+	if t.writer, err = a.sink.Writer(ctx, replies); err != nil {
 		return nil, err
 	}
 	// An idle flow too must notice that its sink has gone.
@@ -107,11 +123,23 @@ func (t *task) hurry() {
 
 // Propose implements host.Output.
 func (t *task) Propose(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (layout sdk.Layout, err error) {
+	var refusal error
 	err = t.inTurn(ctx, t.holding, func() error {
-		layout, err = t.settle(ctx, d, s)
+		if layout, err = t.settle(ctx, d, s); t.mayPark(d, err) {
+			delete(t.datasets, d)
+			refusal = &sdk.Refusal{Reason: err.Error()}
+			return nil
+		}
 		return err
 	})
-	return layout, err
+	return layout, cmp.Or(err, refusal)
+}
+
+// mayPark reports whether the source may go on without a dataset. A parked one must
+// be reloaded, so what may be a slip in the spec stops a run that is only starting.
+func (t *task) mayPark(d sdk.Dataset, err error) bool {
+	unfit, ok := errors.AsType[unfitError](err)
+	return ok && t.shape.Source.Reloads && (!unfit.inSpec || t.flowing || t.statuses.get(d).State == sdk.Parked)
 }
 
 // Emit implements host.Output.
@@ -136,24 +164,25 @@ func (t *task) handle(ctx context.Context, b host.SourceBatch) (err error) {
 	if n := len(b.Rejects); n > 0 && b.Rejects[n-1].Continues && !b.Hold {
 		return t.misbehaved(errors.New("it left a rejected record unfinished"))
 	}
-	if err := t.keeper.keep(b.Rejects); err != nil {
-		return err
+	t.flowing, t.reloadTaken = true, max(t.reloadTaken, b.ReloadTaken)
+	for _, status := range b.Statuses {
+		t.statuses.report(status)
 	}
 	counts := checkpoint.Counts{Skipped: b.Skipped, DataLossEvents: b.DataLossEvents}
-	rows, target := b.Rows, (*arrow.Schema)(nil)
+	if b.Event != sdk.NoEvent {
+		if err := t.passEvent(b.Rows, &counts); err != nil {
+			return err
+		}
+		b.Event = sdk.NoEvent
+	}
+	if err := t.keep(b.Dataset, b.Rejects); err != nil {
+		return err
+	}
 	if b.Count > 0 {
-		if rows, target, err = t.transform(ctx, b, &counts); err != nil {
-			return err
-		}
-	} else if d := t.datasets[b.Dataset]; d != nil {
-		target = d.target
-	}
-	if rows.Count > 0 || rows.Event != sdk.NoEvent {
-		if err := t.write(rows, target); err != nil {
+		if err := t.passRows(ctx, b, &counts); err != nil {
 			return err
 		}
 	}
-	counts.Processed = rows.Count
 	t.counts = t.counts.Plus(counts)
 	t.meter.count(counts)
 
@@ -179,10 +208,36 @@ func (t *task) advance(positions []sdk.Position) {
 	}
 }
 
-func (t *task) write(rows host.Rows, target *arrow.Schema) error {
-	if err := accepts(t.plan, rows.Kinds, rows.Event); err != nil {
-		return sdk.Fatalf("dataset %s: %w", rows.Dataset, err)
+// keep stores a dataset's rejects.
+func (t *task) keep(d sdk.Dataset, rejects []host.RejectPart) error {
+	if len(rejects) == 0 {
+		return nil
 	}
+	var whole int64
+	for _, part := range rejects {
+		if !part.Continues {
+			whole++
+		}
+	}
+	t.statuses.rejected(d, whole)
+	return t.keeper.keep(rejects)
+}
+
+func (t *task) write(rows host.Rows, target *arrow.Schema, counts *checkpoint.Counts) error {
+	if rows.Count == 0 && rows.Event == sdk.NoEvent {
+		return nil
+	}
+	counts.Processed += rows.Count
+	for _, kind := range rows.Kinds {
+		if kind == sdk.UpdateBefore {
+			counts.Processed-- // an update is one change
+		}
+	}
+	// Deletes alone may rightly leave a target as it was.
+	if rows.Count > 0 && (len(rows.Kinds) == 0 || slices.ContainsFunc(rows.Kinds, func(k sdk.RowKind) bool { return k != sdk.Delete })) {
+		t.statuses.written(rows.Dataset)
+	}
+	t.control.show(rows, target)
 	defer t.watch("write")()
 	if err := t.writer.Write(rows, t.n, target); err != nil {
 		return err
@@ -222,7 +277,7 @@ func (t *task) barrier(ctx context.Context, force, last bool) (*cut, error) {
 }
 
 func (t *task) cut(force bool) (*cut, error) {
-	if !force && !t.wrote && len(t.moved) == 0 && t.counts.IsZero() && t.keeper.isEmpty() {
+	if !force && !t.wrote && len(t.moved) == 0 && t.counts.IsZero() && t.keeper.isEmpty() && t.statuses.isEmpty() && t.reloadTaken == 0 {
 		return nil, nil
 	}
 	t.step("stage", t.n)
@@ -247,7 +302,8 @@ func (t *task) cut(force bool) (*cut, error) {
 		return nil, err
 	}
 	c.Counts = t.counts.Plus(rejected)
-	t.n++
+	c.Datasets, c.ReloadTaken, c.Seq = t.statuses.take(), t.reloadTaken, t.seq
+	t.n, t.reloadTaken = t.n+1, 0
 	t.moved, t.counts, t.wrote = map[string]sdk.Position{}, checkpoint.Counts{}, false
 	return c, nil
 }

@@ -182,7 +182,7 @@ func (r *reader) readYAML(top Place, text string) (v *value, err error) {
 	if bad, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold a password.
 		return nil, Place{File: top.File, Line: bad.GetToken().Position.Line}.Errorf(
-			"not valid YAML: %s. Indent with spaces, and quote a value that holds \": \" or \"{\"", bad.GetMessage())
+			"not valid YAML: %s. Indent with spaces, and quote a value that holds \": \" or \"{\"", withoutValues(bad.GetMessage()))
 	} else if err != nil {
 		return nil, top.Errorf("not valid YAML")
 	}
@@ -199,6 +199,16 @@ func (r *reader) readYAML(top Place, text string) (v *value, err error) {
 		}
 	}
 	return v, nil
+}
+
+// quotedValue is what the library's messages quote of a document, but for one character.
+var quotedValue = regexp.MustCompile(`: .*| "[^"]{2,}"| '[^']{2,}'`)
+
+func withoutValues(message string) string {
+	if strings.HasPrefix(message, "mapping key") {
+		return message
+	}
+	return quotedValue.ReplaceAllString(message, "")
 }
 
 // checkNesting refuses deep nesting early: the parser's cost is its square.

@@ -45,10 +45,18 @@ func (c *checker) node(id string, v *value, impliedType string, r *resources) *N
 		return nil
 	}
 	n.Plugin = cmp.Or(pluginOfType[n.Plugin], n.Plugin)
+	connection := cmp.Or(connectionOfPlugin[n.Plugin], n.Plugin)
+	if n.Plugin == changeSource {
+		name := strings.ToLower(c.required(v, "connector"))
+		if name == "" {
+			return nil
+		}
+		n.Plugin, n.Place, n.own = cmp.Or(pluginOfType[name], name), v.get("connector").Place, n.own.without("connector")
+	}
 	if n.Plugin == TablePlugin {
 		n.storage = v.get("connectionId")
 	} else {
-		n.connection = c.connection(v.get("connectionId"), cmp.Or(connectionOfPlugin[n.Plugin], n.Plugin), r)
+		n.connection = c.connection(v.get("connectionId"), connection, r)
 	}
 	return n
 }
@@ -106,6 +114,24 @@ func (c Config) Locate(err error) error {
 		}
 	}
 	return at.Errorf("%v", field.Err)
+}
+
+// PlaceOf returns where one of a keyed sink's settings is, or else what implies it.
+func (c Config) PlaceOf(setting string) Place {
+	for _, path := range pathsOfSetting(setting) {
+		v := c.tree
+		for _, key := range path {
+			v = v.get(key)
+		}
+		if v != nil && path[len(path)-1] == "mode" {
+			v = &value{Place: v.Place}
+			v.Field = strings.TrimSuffix(v.Field, "mode") + setting
+		}
+		if v != nil {
+			return v.Place
+		}
+	}
+	return c.tree.child(setting, c.tree.Line)
 }
 
 // Bound is a node checked against its plugin's schema.

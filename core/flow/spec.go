@@ -19,6 +19,7 @@ const (
 
 // Spec is a flow as its file describes it, with defaults filled in.
 type Spec struct {
+	Origin            Origin
 	Name, Description string
 	Source, Sink      *Node
 	// ErrorSink is nil if rejects stay in the hub's log only.
@@ -66,7 +67,8 @@ var topKeys = []string{
 
 // Parse reads a spec. Its error is [Problems].
 func Parse(data []byte, opts Options) (*Spec, error) {
-	top, err := readDocument(opts.File, data, opts.Env)
+	origin, env := record(data, opts)
+	top, err := readDocument(opts.File, data, env)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +80,7 @@ func Parse(data []byte, opts Options) (*Spec, error) {
 	}
 	c := &checker{}
 	c.object(top, topKeys...)
-	s := &Spec{Name: c.name(top), Description: c.text(top.get("description"))}
+	s := &Spec{Origin: origin, Name: c.name(top), Description: c.text(top.get("description"))}
 	s.resources = c.resources(top, opts.DataDir)
 	c.settings(top, s)
 	c.nodes(top, s)
@@ -192,15 +194,6 @@ func (s *Spec) OperationsFor(d sdk.Dataset) Operations {
 		}
 	}
 	return s.operations
-}
-
-// HasOperations reports whether any dataset has an operation.
-func (s *Spec) HasOperations() bool {
-	has := len(s.operations.Steps) > 0
-	for _, ops := range s.datasetOperations {
-		has = has || len(ops.Steps) > 0
-	}
-	return has
 }
 
 // NamesDatasets reports whether the spec has settings for single datasets.

@@ -5,6 +5,8 @@ package flow
 const (
 	// legacySource is the type of a source written as a top-level key.
 	legacySource = "kafka"
+	// changeSource is the type of a source whose plugin is named by its `connector`.
+	changeSource = "cdc"
 	// TablePlugin serves the tables of catalogs. It gets, beside its `table`, the
 	// config of the catalog that the table's name starts with.
 	TablePlugin = "iceberg"
@@ -14,18 +16,29 @@ const (
 
 // pluginOfType maps the spellings of a type that are not its plugin's name.
 var pluginOfType = map[string]string{
-	"table":   TablePlugin,
-	"http":    "rest",
-	"webhook": "rest",
-	"es":      "elasticsearch",
+	"table":      TablePlugin,
+	"http":       "rest",
+	"webhook":    "rest",
+	"es":         "elasticsearch",
+	"postgresql": "postgres",
 }
 
 // connectionOfPlugin maps plugins whose connections have another type than their name.
 var connectionOfPlugin = map[string]string{
-	"file":      "s3",
-	TablePlugin: "s3",
-	"cdc":       "jdbc",
-	"rest":      "http",
+	"file":       "s3",
+	TablePlugin:  "s3",
+	changeSource: "jdbc",
+	"postgres":   "jdbc",
+	"rest":       "http",
+}
+
+// pathsOfSetting lists where sinks keep the settings that the hub carries out for them.
+func pathsOfSetting(name string) [][]string {
+	paths := [][]string{{"write", name}, {name}}
+	if name == "keys" {
+		paths = append(paths, []string{"upsertKeys"})
+	}
+	return append(paths, []string{"write", "mode"}, []string{"mode"})
 }
 
 func embeddedCatalog(dataDir string) *value {

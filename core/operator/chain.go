@@ -1,6 +1,7 @@
 // Package operator runs a flow's row-by-row steps on Arrow batches: filters,
 // select lists, and the last stage that fits rows to what a sink accepts. A row
-// that fails is reported and left out; the rest of its batch goes on.
+// that fails is reported and left out; the rest of its batch goes on. A [Recipe]
+// runs the same steps over changes.
 package operator
 
 import (
@@ -13,6 +14,7 @@ import (
 
 	"github.com/runnelhq/runnel/core/sql"
 	"github.com/runnelhq/runnel/core/sql/vector"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 // Step is one operation: either Filter or Select is set.
@@ -55,9 +57,13 @@ type RowError struct {
 
 // Result is what became of a batch.
 type Result struct {
-	Record arrow.RecordBatch
+	sdk.Batch
 	Rows   []int32    // the input row of each output row; nil when all rows passed
 	Failed []RowError // in the order of their rows
+	// Filtered counts the rows, or the changes, that filters dropped.
+	Filtered int
+	// Same says that the batch is as it came.
+	Same bool
 }
 
 // Chain is a list of steps compiled for one input schema. It never changes.
@@ -65,38 +71,49 @@ type Chain struct {
 	in, out  *arrow.Schema
 	stages   []stage // only those that do something
 	fallible bool
+	changes  *changes // nil if all rows are inserts for a target that appends
 }
 
 // A stage takes rows out of the batch's live set, replaces its columns, or both.
 type stage struct {
 	reason string // for the rows that it fails
-	run    func(b *sql.Batch) error
+	run    func(f *frame) error
 }
 
 // Compile checks steps against the schema in. Its errors are *StepError.
 func Compile(steps []Step, in *arrow.Schema) (*Chain, error) {
 	c := &Chain{in: in, out: in}
-	for i, step := range steps {
-		if err := c.add(step); err != nil {
-			return nil, &StepError{Step: i, Err: err}
-		}
+	if err := c.addAll(steps); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Chain) add(step Step) error {
-	if err := step.check(); err != nil {
-		return err
+func (c *Chain) addAll(steps []Step) error {
+	for i, step := range steps {
+		err := step.check()
+		if err == nil && step.Filter != nil {
+			err = c.addFilter(step.Filter)
+		} else if err == nil {
+			err = c.addSelect(step.Select)
+		}
+		if err != nil {
+			return &StepError{Step: i, Err: err}
+		}
 	}
-	if step.Filter == nil {
-		return c.addSelect(step.Select)
-	}
-	p, err := sql.CompileCondition(step.Filter, c.out)
+	return nil
+}
+
+func (c *Chain) addFilter(e sql.Expr) error {
+	x, err := c.expression(e, sql.CompileCondition)
 	if err != nil {
 		return err
 	}
-	c.stages = append(c.stages, stage{ReasonExpression, p.Filter})
-	c.fallible = c.fallible || p.Fallible()
+	run := func(f *frame) error { return x.Filter(&f.Batch) }
+	if c.changes != nil {
+		run = c.filterChanges(x)
+	}
+	c.stages = append(c.stages, stage{ReasonExpression, run})
 	return nil
 }
 
@@ -105,30 +122,35 @@ func (c *Chain) addSelect(items []sql.SelectItem) error {
 	if err != nil {
 		return err
 	}
-	programs, fields := make([]*sql.Program, len(items)), make([]arrow.Field, len(items))
+	programs, fields := make([]*expression, len(items)), make([]arrow.Field, len(items))
 	unchanged := len(items) == c.out.NumFields()
 	for i, item := range items {
-		if programs[i], err = sql.Compile(item.Expr, c.out); err != nil {
+		if programs[i], err = c.expression(item.Expr, sql.Compile); err != nil {
 			return err
 		}
 		fields[i] = programs[i].Field(item.Name)
-		c.fallible = c.fallible || programs[i].Fallible()
-		unchanged = unchanged && item.Name == c.out.Field(i).Name && slices.Equal(sql.Path(item.Expr), []string{item.Name})
+		// What cannot be computed for a delete is null there.
+		fields[i].Nullable = fields[i].Nullable || c.changes != nil && programs[i].copies < 0
+		unchanged = unchanged && programs[i].copies == i && item.Name == c.out.Field(i).Name
 	}
 	if unchanged {
 		return nil
 	}
 	c.setFields(fields)
-	c.stages = append(c.stages, stage{ReasonExpression, func(b *sql.Batch) (err error) {
+	run := func(f *frame) (err error) {
 		columns := make([]arrow.Array, len(programs))
 		for i, p := range programs {
-			if columns[i], err = p.Eval(b); err != nil {
+			if columns[i], err = p.Eval(&f.Batch); err != nil {
 				return err
 			}
 		}
-		b.Columns = columns
+		f.Columns = columns
 		return nil
-	}})
+	}
+	if c.changes != nil {
+		run = selectChanges(programs)
+	}
+	c.stages = append(c.stages, stage{ReasonExpression, run})
 	return nil
 }
 
@@ -147,45 +169,75 @@ func (c *Chain) Identity() bool { return len(c.stages) == 0 }
 // Fallible reports whether some row could fail.
 func (c *Chain) Fallible() bool { return c.fallible }
 
-// Apply runs the chain on rec, whose columns must have the types that it was
-// compiled for. It is safe for concurrent use. The result may share memory with
-// rec, and stays valid after rec is released.
+// Keys returns the columns that make the key of a keyed target.
+func (c *Chain) Keys() []string {
+	if !c.keyed() {
+		return nil
+	}
+	return c.changes.keys
+}
+
+func (c *Chain) keyed() bool { return c.changes != nil && c.changes.Keyed != nil }
+
+// Apply is Run for rows that are all inserts.
 func (c *Chain) Apply(rec arrow.RecordBatch) (Result, error) {
+	return c.Run(Input{Batch: sdk.Batch{Record: rec}})
+}
+
+// Run runs the chain on a batch, whose columns must have the types that it was
+// compiled for. It is safe for concurrent use. The result may share memory with
+// the batch's record, and stays valid after that is released.
+func (c *Chain) Run(in Input) (Result, error) {
+	rec := in.Record
 	if err := c.checkInput(rec.Schema()); err != nil {
 		return Result{}, err
 	}
+	result := Result{Batch: in.Batch}
 	if c.Identity() {
 		rec.Retain()
-		return Result{Record: rec}, nil
+		result.Same = true
+		return result, nil
 	}
-	var result Result
 	n := int(rec.NumRows())
-	b := &sql.Batch{Columns: make([]arrow.Array, rec.NumCols()), Len: n, Live: vector.AllRows(n)}
+	f := &frame{Batch: sql.Batch{Columns: make([]arrow.Array, rec.NumCols()), Len: n, Live: vector.AllRows(n)}, in: in}
 	for i, column := range rec.Columns() {
-		if b.Columns[i] = column; column.Len() > n {
-			b.Columns[i] = array.NewSlice(column, 0, int64(n))
+		if f.Columns[i] = column; column.Len() > n {
+			f.Columns[i] = array.NewSlice(column, 0, int64(n))
 		}
+	}
+	if c.changes != nil {
+		f.startChanges()
 	}
 	for _, s := range c.stages {
-		b.Fail = func(row int, err error) {
+		f.Fail = func(row int, err error) {
 			result.Failed = append(result.Failed, RowError{Row: row, Reason: s.reason, Err: err})
 		}
-		if err := s.run(b); err != nil {
+		if err := s.run(f); err != nil {
 			return Result{}, err
 		}
 	}
 	slices.SortFunc(result.Failed, func(a, b RowError) int { return a.Row - b.Row })
 
 	// Rows are copied once, here, and only in the columns that are left.
-	if b.Live.Count() < n {
-		result.Rows = b.Live.Indexes()
-		n = len(result.Rows)
-		for i, column := range b.Columns {
-			b.Columns[i] = vector.Take(column, result.Rows)
+	live := f.Live.Count()
+	if live < n {
+		result.Rows = f.Live.Indexes()
+		for i, column := range f.Columns {
+			f.Columns[i] = vector.Take(column, result.Rows)
 		}
 	}
-	result.Record = array.NewRecordBatch(c.out, b.Columns, int64(n))
+	result.Record, result.Absent, result.Filtered = newRecord(c.out, f.Columns, live), nil, n-live-len(result.Failed)
+	if c.changes == nil {
+		result.Kinds, result.Times = nil, nil
+		return result, nil
+	}
+	f.changesInto(&result, c.out)
+	result.Filtered, result.Same = f.filtered, live == n && !f.rewritten
 	return result, nil
+}
+
+func newRecord(s *arrow.Schema, columns []arrow.Array, rows int) arrow.RecordBatch {
+	return array.NewRecordBatch(s, columns, int64(rows))
 }
 
 func (c *Chain) checkInput(got *arrow.Schema) error {

@@ -217,7 +217,7 @@ func TestTrace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, fmt.Sprint(got), "{map[key:[id] name:[buyer name]] [[code] [buyer age]]}")
+	wantLines(t, fmt.Sprint(got), "{map[key:[id] name:[buyer name]] [[code] [buyer age]] map[key:[id] name:[buyer] wrong:[code]]}")
 }
 
 func TestResultOutlivesItsInput(t *testing.T) {

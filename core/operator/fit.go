@@ -7,7 +7,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/runnelhq/runnel/core/sql"
 	"github.com/runnelhq/runnel/core/sql/vector"
 )
 
@@ -24,13 +23,18 @@ func (c *Chain) Into(target *arrow.Schema) (*Chain, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, name := range c.Keys() {
+		if found, _ := c.out.FieldsByName(name); found[0].Type.ID() != arrow.NULL && !target.HasField(name) {
+			return nil, &SettingError{SettingKeys, fmt.Errorf("the target of %s has no column %q: add it, or use schemaEvolution add", c.changes.Dataset, name)}
+		}
+	}
 	out := *c
 	if !plan.changes && !plan.fallible {
 		return &out, nil
 	}
 	out.setFields(plan.fields)
 	out.fallible = c.fallible || plan.fallible
-	out.stages = append(slices.Clip(c.stages), stage{ReasonSchemaMismatch, func(b *sql.Batch) (err error) {
+	run := func(b *frame) (err error) {
 		failed := vector.NoRows(b.Len)
 		b.Columns, err = plan.apply(b.Columns, vector.Scope{Rows: b.Live, Fail: func(row int, err error) {
 			if !failed.Has(row) {
@@ -40,7 +44,11 @@ func (c *Chain) Into(target *arrow.Schema) (*Chain, error) {
 		}})
 		b.Live = b.Live.AndNot(failed)
 		return err
-	}})
+	}
+	if c.keyed() {
+		run = c.fitChanges(plan)
+	}
+	out.stages = append(slices.Clip(c.stages), stage{ReasonSchemaMismatch, run})
 	return &out, nil
 }
 

@@ -23,6 +23,11 @@ type Flow struct {
 	Total checkpoint.Counts
 	// KeptRejects is the number of records in its log of rejects.
 	KeptRejects int64
+
+	id                     string
+	sealed                 []byte
+	generation, lastReload uint64
+	pipeline               state.Pipeline
 }
 
 // Flows lists the flows by name.
@@ -34,7 +39,7 @@ func (s *Service) Flows(ctx context.Context) ([]Flow, error) {
 	var flows []Flow
 	store.View(func(all *state.State) {
 		for _, name := range slices.Sorted(maps.Keys(all.Flows)) {
-			flows = append(flows, describe(name, all.Flows[name]))
+			flows = append(flows, describe(all, name))
 		}
 	})
 	for i, f := range flows {
@@ -45,14 +50,24 @@ func (s *Service) Flows(ctx context.Context) ([]Flow, error) {
 	return flows, nil
 }
 
-func describe(name string, stored *state.Flow) Flow {
-	f := Flow{Status: engine.Status{Run: stored.LastRun, Name: name, Lag: sdk.Lag{Records: -1, Bytes: -1}}}
+// Reloading reports whether a reload of d has been asked for, and has not begun.
+func (f Flow) Reloading(d sdk.Dataset) bool {
+	return slices.ContainsFunc(f.pipeline.Reloads, func(r sdk.ReloadRequest) bool { return len(r.Datasets) == 0 || slices.Contains(r.Datasets, d) })
+}
+
+func describe(all *state.State, name string) Flow {
+	stored := all.Flows[name]
+	f := Flow{
+		Status: engine.Status{Run: stored.LastRun, Name: name, Lag: sdk.Lag{Records: -1, Bytes: -1}},
+		id:     stored.ID, sealed: stored.Spec, generation: all.Generation, lastReload: stored.LastReload,
+	}
 	if f.Run.Status == engine.Running {
 		// A run that this hub does not know died with an earlier one.
 		f.Run.Status = engine.Killed
 	}
 	if p := stored.Pipelines[flow.SinkID]; p != nil {
 		f.Shape, f.Total, f.Checkpoint = p.Shape, p.Counts, max(p.Decided, 1)-1
+		f.Datasets, f.pipeline = p.Datasets, p.Clone()
 	}
 	for _, segment := range stored.Rejects {
 		f.KeptRejects += segment.Records
@@ -63,10 +78,15 @@ func describe(name string, stored *state.Flow) Flow {
 func (s *Service) running(name string) *engine.Run {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.run != nil && s.run.Status().Name == name {
+	if s.run == nil || s.run.Status().Name != name {
+		return nil
+	}
+	select {
+	case <-s.run.Ended():
+		return nil
+	default:
 		return s.run
 	}
-	return nil
 }
 
 // Flow returns one flow.
@@ -97,5 +117,5 @@ func (s *Service) Rejects(ctx context.Context, name string) (*engine.Rejects, er
 	if err != nil {
 		return nil, err
 	}
-	return engine.OpenRejects(store, s.flowsDir(), name), nil
+	return engine.OpenRejects(store, s.opts.DataDir, name), nil
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/operator"
+	"github.com/runnelhq/runnel/core/sql"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
@@ -24,12 +26,31 @@ type node struct {
 	log    hclog.Logger
 	redact atomic.Pointer[func(string) string]
 
-	bound        *flow.Bound
-	config       host.Config
-	plan         sdk.Plan
+	bound  *flow.Bound
+	config host.Config
+	role   *host.Role
+	plan   sdk.Plan
+	// settings holds those of the datasets that have their own, and the others' under "".
+	settings     map[string]settings
 	stateVersion int
 	// spare is the process that validated the node, kept for the first attempt.
 	spare atomic.Pointer[host.Plugin]
+}
+
+// settings is a config with what the plugin has said of it.
+type settings struct {
+	config     flow.Config
+	plan       sdk.Plan
+	deleteWhen sql.Expr
+}
+
+func (n *node) settingsOf(d sdk.Dataset) settings {
+	for _, name := range []string{d.String(), d.Name} {
+		if own, ok := n.settings[name]; ok {
+			return own
+		}
+	}
+	return n.settings[""]
 }
 
 func (s *Service) newNode(described *flow.Node) *node {
@@ -93,25 +114,36 @@ func (n *node) validate(ctx context.Context) error {
 
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	plan := func(c flow.Config) (sdk.Plan, error) {
-		plan, err := p.Plan(ctx, host.Config{Sink: n.IsSink(), Settings: c.JSON})
-		if _, located := errors.AsType[*sdk.FieldError](err); !located && sdk.IsFatal(err) {
-			return plan, n.Place.Errorf("%v", err)
-		}
-		return plan, c.Locate(err)
-	}
+	n.role, n.settings = role, map[string]settings{}
 	n.config = host.Config{Sink: n.IsSink(), Settings: n.bound.JSON, DatasetSettings: map[string][]byte{}}
-	if n.plan, err = plan(n.bound.Config); err != nil {
+	if n.settings[""], err = n.planFor(ctx, p, n.bound.Config); err != nil {
 		return err
 	}
+	n.plan = n.settings[""].plan
 	for _, name := range slices.Sorted(maps.Keys(n.bound.Datasets)) {
 		c := n.bound.Datasets[name]
-		if _, err := plan(c); err != nil {
+		if n.settings[name], err = n.planFor(ctx, p, c); err != nil {
 			return err
 		}
 		n.config.DatasetSettings[name] = c.JSON
 	}
 	return nil
+}
+
+func (n *node) planFor(ctx context.Context, p *host.Plugin, c flow.Config) (s settings, err error) {
+	s.config = c
+	s.plan, err = p.Plan(ctx, host.Config{Sink: n.IsSink(), Settings: c.JSON})
+	if _, located := errors.AsType[*sdk.FieldError](err); !located && sdk.IsFatal(err) {
+		return s, n.Place.Errorf("%v", err)
+	} else if err != nil {
+		return s, c.Locate(err)
+	}
+	if keyed := s.plan.Keyed; keyed != nil && keyed.DeleteWhen != "" {
+		if s.deleteWhen, err = sql.ParseExpr(keyed.DeleteWhen); err != nil {
+			return s, c.PlaceOf(operator.SettingDeleteWhen).Errorf("%v", err)
+		}
+	}
+	return s, nil
 }
 
 // planTimeout bounds the calls that do no I/O.

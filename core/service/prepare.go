@@ -61,12 +61,16 @@ func gather(errs []error) error {
 // check refuses nodes that are right alone and wrong together.
 func (p *Prepared) check() error {
 	source, sink := p.nodes[flow.SourceID], p.nodes[flow.SinkID]
-	if err := engine.Compatible(source.plan, sink.plan, p.Spec.HasOperations()); err != nil {
-		return sink.Place.Errorf("%v", err)
+	for _, target := range sink.settings {
+		if err := engine.Compatible(source.plan, target.plan); err != nil {
+			return sink.Place.Errorf("%v", err)
+		}
 	}
 	if rejects := p.nodes[flow.ErrorSinkID]; rejects != nil {
-		if err := engine.Compatible(sdk.Plan{}, rejects.plan, false); err != nil {
+		if err := engine.Compatible(sdk.Plan{}, rejects.plan); err != nil {
 			return rejects.Place.Errorf("%v", err)
+		} else if rejects.plan.Keyed != nil {
+			return rejects.Place.Errorf("rejected records have no key, so their sink must append")
 		}
 		for _, resource := range rejects.plan.Resources {
 			if slices.Contains(sink.plan.Resources, resource) {

@@ -2,11 +2,12 @@ package service
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
 
 	"github.com/runnelhq/runnel/core/engine"
-	"github.com/runnelhq/runnel/core/state"
-	"github.com/runnelhq/runnel/sdk"
-	"github.com/runnelhq/runnel/sdk/host"
+	"github.com/runnelhq/runnel/core/flow"
 )
 
 // StartOptions says how a flow is run this time.
@@ -23,8 +24,17 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*en
 	if err != nil {
 		return nil, err
 	}
+	if !how.Fresh && !p.Spec.Fresh {
+		if err := s.checkNotRenamed(ctx, p); err != nil {
+			return nil, err
+		}
+	}
+	origin, err := json.Marshal(p.Spec.Origin)
+	if err != nil {
+		return nil, err
+	}
 	run, err := engine.Start(engine.Options{
-		Spec: p.Spec, Store: store, Launcher: launcher(p.nodes), FlowsDir: s.flowsDir(),
+		Spec: p.Spec, Sealed: s.key.Seal(origin), Store: store, Launcher: launcher{p}, DataDir: s.opts.DataDir,
 		UntilIdle: how.UntilIdle, Fresh: how.Fresh, Log: s.opts.Log, Console: s.opts.Console,
 	})
 	s.mu.Lock()
@@ -33,38 +43,41 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*en
 	return run, err
 }
 
-// launcher starts the plugin processes of a prepared flow for the engine.
-type launcher map[string]*node
-
-func (l launcher) Shape(id string) state.Connector {
-	n := l[id]
-	return state.Connector{Plugin: n.Plugin, StateVersion: n.stateVersion, Resources: n.plan.Resources}
-}
-
-func (l launcher) Source(ctx context.Context, env sdk.Env) (engine.Source, error) {
-	p, err := l[env.Task.Node].open(ctx, env)
-	if err != nil {
-		return nil, err
+// checkNotRenamed keeps a flow that is named after its file from starting over,
+// and so doubling its target's rows, because the file was renamed.
+func (s *Service) checkNotRenamed(ctx context.Context, p *Prepared) error {
+	flows, err := s.Flows(ctx)
+	if err != nil || slices.ContainsFunc(flows, func(f Flow) bool { return f.Name == p.Spec.Name }) {
+		return err
 	}
-	return p, nil
-}
-
-func (l launcher) Sink(ctx context.Context, env sdk.Env) (engine.Sink, error) {
-	n := l[env.Task.Node]
-	p, err := n.open(ctx, env)
-	if err != nil {
-		return nil, err
+	source, sink := p.nodes[flow.SourceID].plan.Resources, p.nodes[flow.SinkID].plan.Resources
+	for _, f := range flows {
+		if len(sink) == 0 || f.Total.Processed == 0 || !slices.Equal(f.Shape.Source.Resources, source) || !slices.Equal(f.Shape.Sink.Resources, sink) {
+			continue
+		}
+		if origin, err := s.origin(f); err == nil && origin.SameButForName(p.Spec.Origin) {
+			return fmt.Errorf("this spec has run as the flow %q, and under a new name it would write every row again: "+
+				"add `name: %s` to go on from there, or pass --fresh to start over", f.Name, f.Name)
+		}
+		s.opts.Log.Warn("another flow has moved this source into this target, and this new one starts from the beginning", "other", f.Name)
 	}
-	return sink{p, n.plan}, nil
+	return nil
 }
 
-type sink struct {
-	*host.Plugin
-	plan sdk.Plan
-}
-
-func (s sink) Planned() sdk.Plan { return s.plan }
-
-func (s sink) Writer(ctx context.Context, replies host.Replies) (engine.Writer, error) {
-	return s.NewWriter(ctx, replies)
+// Stop ends a running flow after a last checkpoint.
+func (s *Service) Stop(ctx context.Context, name string) error {
+	if _, err := s.Flow(ctx, name); err != nil {
+		return err
+	}
+	run := s.running(name)
+	if run == nil {
+		return nil
+	}
+	run.Stop()
+	select {
+	case <-run.Ended():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

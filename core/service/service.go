@@ -16,6 +16,7 @@ import (
 	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/secret"
 	"github.com/runnelhq/runnel/sdk/host"
 )
 
@@ -27,7 +28,9 @@ type Options struct {
 	Log     hclog.Logger
 	// Console takes what sinks print.
 	Console io.Writer
-	// Spec, if set, is the flow whose catalogs SQL may name.
+	// MasterKey seals stored specs. If it is empty, a key file in DataDir does.
+	MasterKey string
+	// Spec, if set, is the flow whose catalogs SQL may name. It stands in for that flow's stored spec.
 	Spec *flow.Spec
 }
 
@@ -36,8 +39,12 @@ type Options struct {
 type Service struct {
 	opts Options
 
+	// requests keeps apart use cases that read the state and then add to it.
+	requests sync.Mutex
+
 	mu     sync.Mutex
 	node   *cluster.Node
+	key    *secret.Key
 	unlock func() error
 	run    *engine.Run
 }
@@ -48,6 +55,13 @@ var ErrNotFound = errors.New("not found")
 type notFound struct{ error }
 
 func (notFound) Is(target error) bool { return target == ErrNotFound }
+
+// ErrInvalid marks a request that cannot be served as it stands.
+var ErrInvalid = errors.New("invalid")
+
+type invalid struct{ error }
+
+func (invalid) Is(target error) bool { return target == ErrInvalid }
 
 // New returns a hub that has touched nothing yet.
 func New(opts Options) *Service { return &Service{opts: opts} }
@@ -83,6 +97,9 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.key, err = secret.Load(s.opts.MasterKey, dir); err != nil {
+		return nil, errors.Join(err, unlock())
+	}
 	node, err := cluster.Open(ctx, filepath.Join(dir, "raft"), s.opts.Log)
 	if err != nil {
 		return nil, errors.Join(err, unlock())
@@ -90,8 +107,6 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	s.node, s.unlock = node, unlock
 	return node, nil
 }
-
-func (s *Service) flowsDir() string { return filepath.Join(s.opts.DataDir, "flows") }
 
 // Close gives up the data directory.
 func (s *Service) Close() error {

@@ -23,12 +23,29 @@ type Command struct {
 	Decide      *Decide      `json:"decide,omitempty"`
 	Committed   *Committed   `json:"committed,omitempty"`
 	DropRejects *DropRejects `json:"dropRejects,omitempty"`
+	Reload      *Reload      `json:"reload,omitempty"`
+	Delete      *Delete      `json:"delete,omitempty"`
 }
 
 // StartRun records a run, and makes its flow if that is new.
 type StartRun struct {
 	Run Run `json:"run"`
 	// FlowID is used if the flow is new.
+	FlowID string `json:"flowId"`
+	Spec   []byte `json:"spec,omitempty"`
+	// Renew gives pipelines, by sink, a new incarnation and leaves their positions. So
+	// starting over frees the error sink from a marker that is ahead, and doubles nothing.
+	Renew map[string]string `json:"renew,omitempty"`
+}
+
+// Reload asks a pipeline's source to reload datasets, unless the request's id has been used.
+type Reload struct {
+	Sink    string            `json:"sink"`
+	Request sdk.ReloadRequest `json:"request"`
+}
+
+// Delete forgets the flow, if it has this id.
+type Delete struct {
 	FlowID string `json:"flowId"`
 }
 
@@ -98,6 +115,11 @@ func (s *State) Apply(c Command) error {
 	}
 	f := s.Flows[c.Flow]
 	switch {
+	case c.Delete != nil:
+		if f != nil && f.ID == c.Delete.FlowID {
+			delete(s.Flows, c.Flow)
+		}
+		return nil
 	case f == nil:
 		return fmt.Errorf("no flow %q", c.Flow)
 	case c.EndRun != nil:
@@ -111,6 +133,8 @@ func (s *State) Apply(c Command) error {
 		return f.decide(c.Decide, s.Generation)
 	case c.Committed != nil:
 		return f.committed(c.Committed)
+	case c.Reload != nil:
+		return f.reload(c.Reload)
 	case c.DropRejects != nil:
 		f.Rejects = slices.DeleteFunc(f.Rejects, func(s checkpoint.Segment) bool { return s.Seq <= c.DropRejects.Through })
 		return nil
@@ -122,7 +146,24 @@ func (s *State) startRun(name string, c *StartRun) {
 	if s.Flows[name] == nil {
 		s.Flows[name] = &Flow{ID: c.FlowID, Pipelines: map[string]*Pipeline{}}
 	}
-	s.Flows[name].LastRun = c.Run
+	f := s.Flows[name]
+	f.LastRun, f.Spec = c.Run, c.Spec
+	for sink, incarnation := range c.Renew {
+		if p := f.Pipelines[sink]; p != nil && len(p.Uncommitted) == 0 {
+			p.Incarnation = incarnation
+		}
+	}
+}
+
+func (f *Flow) reload(c *Reload) error {
+	p := f.Pipelines[c.Sink]
+	if p == nil || !p.Shape.Source.Reloads {
+		return errors.New("the flow's source cannot reload single datasets; to start over, run it with --fresh")
+	}
+	if c.Request.ID > f.LastReload {
+		f.LastReload, p.Reloads = c.Request.ID, append(p.Reloads, c.Request)
+	}
+	return nil
 }
 
 func (f *Flow) begin(c *Begin) error {
@@ -130,7 +171,7 @@ func (f *Flow) begin(c *Begin) error {
 	if p == nil || c.Fresh && p.Incarnation != c.Incarnation {
 		next := &Pipeline{Incarnation: c.Incarnation, Fresh: c.Fresh}
 		if p != nil {
-			next.Epoch = p.Epoch
+			next.Epoch, next.Seq = p.Epoch, p.Seq
 		}
 		p = next
 	} else if err := p.canResume(c.Shape); err != nil {
@@ -190,7 +231,8 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	}
 	p.Decided++
 	p.Source.Apply(c.Source)
-	p.Counts = p.Counts.Plus(c.Counts)
+	p.Counts, p.Datasets, p.Seq = p.Counts.Plus(c.Counts), p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
+	p.Reloads = slices.DeleteFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID <= c.ReloadTaken })
 	if d.JobID == f.LastRun.JobID {
 		f.LastRun.Counts = f.LastRun.Counts.Plus(c.Counts)
 	}

@@ -24,16 +24,19 @@ type State struct {
 	Flows      map[string]*Flow `json:"flows"`
 }
 
-// Flow is what a flow has done so far. Its spec is not here, since it may hold secrets.
+// Flow is what a flow has done so far.
 type Flow struct {
 	// ID names the flow's folder, so that its name need not be a file name.
 	ID string `json:"id"`
+	// Spec is that of its last run. It may hold secrets, so it is sealed.
+	Spec []byte `json:"spec,omitempty"`
 	// Pipelines is keyed by sink. The error sink follows the flow's rejects with
 	// checkpoints of its own, so that neither holds up the other.
 	Pipelines map[string]*Pipeline `json:"pipelines"`
 	// Rejects is the log of rejected records, oldest first.
 	Rejects     []checkpoint.Segment `json:"rejects,omitempty"`
 	LastSegment uint64               `json:"lastSegment,omitempty"`
+	LastReload  uint64               `json:"lastReload,omitempty"`
 	LastRun     Run                  `json:"lastRun"`
 }
 
@@ -49,10 +52,15 @@ type Pipeline struct {
 	// Staged is the last checkpoint that gave the sink something to commit.
 	Staged sdk.Checkpoint `json:"staged"`
 	// Uncommitted holds the tokens of Staged until it is recorded as committed.
-	Uncommitted []sdk.Token       `json:"uncommitted,omitempty"`
-	Source      checkpoint.Source `json:"source"`
-	Schemas     map[string][]byte `json:"schemas,omitempty"`
-	Counts      checkpoint.Counts `json:"counts"`
+	Uncommitted []sdk.Token         `json:"uncommitted,omitempty"`
+	Source      checkpoint.Source   `json:"source"`
+	Schemas     map[string][]byte   `json:"schemas,omitempty"`
+	Counts      checkpoint.Counts   `json:"counts"`
+	Datasets    checkpoint.Datasets `json:"datasets,omitempty"`
+	// Reloads holds the requests that no checkpoint does yet.
+	Reloads []sdk.ReloadRequest `json:"reloads,omitempty"`
+	// Seq, like Epoch, goes on from one incarnation to the next.
+	Seq int64 `json:"seq,omitempty"`
 }
 
 // Shape is what a pipeline's positions and tokens were written by and for.
@@ -66,6 +74,9 @@ type Connector struct {
 	Plugin       string   `json:"plugin"`
 	StateVersion int      `json:"stateVersion"`
 	Resources    []string `json:"resources,omitempty"`
+	// These say that it is an [sdk.Reloader], or an [sdk.Retainer].
+	Reloads bool `json:"reloads,omitempty"`
+	Retains bool `json:"retains,omitempty"`
 }
 
 // Run is one execution of a flow, with all its retries. Times are epoch ms.
@@ -110,5 +121,6 @@ func decode(data []byte, into any) error {
 func (p *Pipeline) Clone() Pipeline {
 	c := *p
 	c.Source, c.Schemas, c.Uncommitted = p.Source.Clone(), maps.Clone(p.Schemas), slices.Clone(p.Uncommitted)
+	c.Reloads = slices.Clone(p.Reloads)
 	return c
 }

@@ -37,8 +37,8 @@ func MkdirAll(dir string) error {
 }
 
 // WriteFile replaces a file in one step.
-func WriteFile(path string, data []byte) error {
-	f, err := os.Create(path + ".tmp")
+func WriteFile(path string, data []byte, perm fs.FileMode) error {
+	f, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, perm)
 	if err != nil {
 		return err
 	}

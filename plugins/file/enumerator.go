@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ type enumerator struct {
 	src      *source
 	active   map[string]bool
 	finished map[string]*finishedFile
+	// unlisted holds, during the first poll, the active files that it has not met.
+	unlisted map[string]bool
 	polls    int
 }
 
@@ -58,6 +61,9 @@ func (e *enumerator) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.Spl
 		e.remember(split.ID, p, &result)
 	}
 	due, err := e.poll(ctx, &result)
+	if err == nil && req.Restored != nil {
+		err = e.setAside(ctx, req.Restored.Active, &result)
+	}
 	if err != nil {
 		return result, err
 	}
@@ -81,6 +87,7 @@ func (e *enumerator) restore(r *sdk.Restored) error {
 	for _, split := range r.Active {
 		e.active[split.ID] = true
 	}
+	e.unlisted = maps.Clone(e.active)
 	e.finished = make(map[string]*finishedFile, len(r.State))
 	for id, state := range r.State {
 		p, err := decodePosition(state)
@@ -89,6 +96,33 @@ func (e *enumerator) restore(r *sdk.Restored) error {
 		}
 		e.finished[id] = &finishedFile{position: p}
 	}
+	return nil
+}
+
+// setAside stops reading the unfinished files that an edited path no longer selects.
+// Their positions are kept, in case it does again. Those that are gone are left to
+// the reader, which reports them.
+func (e *enumerator) setAside(ctx context.Context, active []sdk.Split, result *sdk.SplitsResult) error {
+	for _, split := range active {
+		if !e.unlisted[split.ID] {
+			continue
+		}
+		p, err := decodePosition(split.Position)
+		if err != nil {
+			return err
+		}
+		file, _, err := e.src.store.open(ctx, string(p.Name), 0)
+		if errors.Is(err, errGone) {
+			continue
+		} else if err == nil {
+			_ = file.Close()
+		}
+		p.Tag = ""
+		delete(e.active, split.ID)
+		e.remember(split.ID, p, result)
+		result.Remove = append(result.Remove, split.ID)
+	}
+	e.unlisted = nil
 	return nil
 }
 
@@ -110,6 +144,7 @@ func (e *enumerator) poll(ctx context.Context, result *sdk.SplitsResult) ([]cand
 		id := printable(name)
 		f := e.finished[id]
 		matched = true
+		delete(e.unlisted, id)
 		if f != nil {
 			f.listed = e.polls
 		}

@@ -65,7 +65,7 @@ func newSource(env *sdk.Env, cfg Config) (*source, error) {
 	s := &source{env: env, cfg: cfg, where: where, dataset: sdk.Dataset{Name: where.name()}, now: time.Now}
 	s.enumerator = &enumerator{src: s}
 	if where.bucket == "" {
-		s.store = localStore{where}
+		s.store = localStore{where, env.DataDir}
 		return s, nil
 	}
 	access := s3client.Config{

@@ -8,13 +8,17 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 
 	"github.com/runnelhq/runnel/sdk"
 )
 
-type localStore struct{ where location }
+type localStore struct {
+	where   location
+	dataDir string
+}
 
 func (s localStore) check(context.Context) error {
 	info, err := os.Stat(s.where.base)
@@ -32,20 +36,28 @@ func (s localStore) check(context.Context) error {
 }
 
 func (s localStore) list(ctx context.Context, visit func(string, version)) error {
-	return s.walk(ctx, "", nil, visit)
+	w := walker{where: s.where, visit: visit}
+	w.hub, _ = os.Stat(s.dataDir) // nil if there is none
+	return w.walk(ctx, "", nil, false)
+}
+
+type walker struct {
+	where location
+	hub   fs.FileInfo
+	visit func(string, version)
 }
 
 // walk visits what is at rel. It follows links, but not back into a folder above.
-func (s localStore) walk(ctx context.Context, rel string, above []fs.FileInfo, visit func(string, version)) error {
-	name := path.Join(s.where.base, rel)
+func (w walker) walk(ctx context.Context, rel string, above []fs.FileInfo, linked bool) error {
+	name := path.Join(w.where.base, rel)
 	info, err := os.Stat(name)
 	if err != nil {
 		return unlessGone(err)
 	}
-	if info.Mode().IsRegular() && (rel == "" || s.where.selects(rel)) {
-		visit(name, versionOf(info))
+	if info.Mode().IsRegular() && (rel == "" || w.where.selects(rel) && (!linked || !w.selectsTarget(name))) {
+		w.visit(name, versionOf(info))
 	}
-	if !info.IsDir() || rel != "" && !s.where.enters(rel) ||
+	if !info.IsDir() || rel != "" && (!w.where.enters(rel) || os.SameFile(w.hub, info)) ||
 		slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
 		return ctx.Err()
 	}
@@ -55,14 +67,22 @@ func (s localStore) walk(ctx context.Context, rel string, above []fs.FileInfo, v
 	}
 	above = append(above, info)
 	for _, entry := range entries {
-		if s.where.hides(entry.Name()) {
+		if w.where.hides(entry.Name()) {
 			continue
 		}
-		if err := s.walk(ctx, path.Join(rel, entry.Name()), above, visit); err != nil {
+		if err := w.walk(ctx, path.Join(rel, entry.Name()), above, linked || entry.Type()&fs.ModeSymlink != 0); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// selectsTarget reports whether the file behind a link is read under its own name.
+func (w walker) selectsTarget(link string) bool {
+	base, baseErr := filepath.EvalSymlinks(absolute(w.where.base))
+	target, targetErr := filepath.EvalSymlinks(absolute(link))
+	rel, err := filepath.Rel(base, target)
+	return errors.Join(baseErr, targetErr, err) == nil && filepath.IsLocal(rel) && w.where.selects(filepath.ToSlash(rel))
 }
 
 // unlessGone lets a listing pass over what was deleted under it.

@@ -22,7 +22,11 @@ type gatherer struct {
 	decoder format.Decoder
 	raw     *rawDecoder
 
+	// keyed says that a tombstone is a delete.
+	keyed bool
+
 	values  [][]byte
+	deletes []bool // up to the last tombstone
 	origins []origin
 	bytes   int
 	skipped int64
@@ -43,12 +47,12 @@ func (o origin) appendTo(dst []byte, topic string) []byte {
 	return strconv.AppendInt(dst, o.offset, 10)
 }
 
-func newGatherer(config sourceConfig, d sdk.Dataset, out sdk.Output) (*gatherer, error) {
+func newGatherer(config sourceConfig, d sdk.Dataset, keyed bool, out sdk.Output) (*gatherer, error) {
 	if strings.EqualFold(config.Format, formatRaw) {
 		return &gatherer{dataset: d, raw: &rawDecoder{config: config.Config}}, nil
 	}
 	decoder, err := format.NewJSON(config.Config, d, out)
-	return &gatherer{dataset: d, decoder: decoder}, err
+	return &gatherer{dataset: d, decoder: decoder, keyed: keyed}, err
 }
 
 // fill takes records of a batch until it is full, and returns the rest.
@@ -61,21 +65,33 @@ func (g *gatherer) fill(p *partition, b *sarama.RecordBatch, records []*sarama.R
 	for taken < len(records) && !full {
 		r := records[taken]
 		taken++
-		if g.raw != nil {
-			g.raw.add(r.Key, timeOf(b, r))
-			g.bytes += len(r.Key)
-		} else if r.Value == nil {
+		value := r.Value
+		switch {
+		case value == nil && g.keyed && g.raw == nil:
+			g.deletes = append(g.allDeletes(), true)
+		case value == nil && g.raw == nil:
 			g.skipped++
 			continue
 		}
-		g.values = append(g.values, r.Value)
+		if g.raw != nil {
+			g.raw.add(r.Key, timeOf(b, r))
+			g.bytes += len(r.Key)
+		} else if value == nil {
+			value = r.Key
+		}
+		g.values = append(g.values, value)
 		g.origins = append(g.origins, origin{p.index, b.FirstOffset + r.OffsetDelta})
-		g.bytes += len(r.Value)
+		g.bytes += len(value)
 		full = len(g.values) >= wantRecords || g.bytes >= wantBytes
 	}
 	last := records[taken-1]
 	p.gathered, p.newest = b.FirstOffset+last.OffsetDelta+1, timeOf(b, last)
 	return records[taken:], full
+}
+
+// allDeletes has an entry for each value.
+func (g *gatherer) allDeletes() []bool {
+	return append(g.deletes, make([]bool, len(g.values)-len(g.deletes))...)
 }
 
 func (g *gatherer) decode(ctx context.Context) (sdk.SourceBatch, error) {
@@ -85,14 +101,18 @@ func (g *gatherer) decode(ctx context.Context) (sdk.SourceBatch, error) {
 	case g.raw != nil:
 		return g.raw.decode(g.dataset, g.values, g.origins), nil
 	}
+	if len(g.deletes) > 0 {
+		g.deletes = g.allDeletes()
+	}
 	return g.decoder.Decode(ctx, format.Chunk{
-		Values: g.values,
+		Values: g.values, Deletes: g.deletes,
 		Origin: func(dst []byte, i int) []byte { return g.origins[i].appendTo(dst, g.dataset.Name) },
 	})
 }
 
 func (g *gatherer) reset() {
 	clear(g.values) // Lets go of the responses.
+	g.deletes = g.deletes[:0]
 	g.values, g.origins, g.bytes, g.skipped, g.since = g.values[:0], g.origins[:0], 0, 0, time.Time{}
 }
 

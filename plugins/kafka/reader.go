@@ -151,7 +151,7 @@ func (r *reader) add(split sdk.Split) error {
 		return err
 	}
 	if r.gatherers[tp.topic] == nil {
-		if r.gatherers[tp.topic], err = newGatherer(r.config, split.Dataset, r.out); err != nil {
+		if r.gatherers[tp.topic], err = newGatherer(r.config, split.Dataset, r.env.Keyed(split.Dataset), r.out); err != nil {
 			return err
 		}
 	}

@@ -49,6 +49,8 @@ type source struct {
 
 	// Splits alone uses this: the ids of the splits that the hub holds.
 	active map[string]bool
+	// setAside holds the positions of partitions that were taken out of the flow.
+	setAside map[string][]byte
 
 	// Ack alone uses these.
 	group      group

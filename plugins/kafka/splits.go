@@ -33,11 +33,14 @@ func decodeSplit(split sdk.Split) (topicPartition, position, error) {
 func (s *source) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsResult, error) {
 	result := sdk.SplitsResult{Again: time.Duration(s.config.PartitionDiscoveryMs) * time.Millisecond}
 	if req.Restored != nil {
+		// A partition's position is kept while its topic is out of the flow, which may be by a slip.
+		s.setAside, result.SetState = req.Restored.State, map[string][]byte{}
 		for _, split := range req.Restored.Active {
 			if s.topics.selects(split.Dataset.Name, false) {
 				s.active[split.ID] = true
 			} else {
 				result.Remove = append(result.Remove, split.ID)
+				result.SetState[split.ID] = split.Position
 			}
 		}
 	}
@@ -61,8 +64,12 @@ func (s *source) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsR
 		s.env.Log.Warn("could not look for new partitions; will try again", "error", err)
 		return result, nil
 	}
-	for _, split := range result.Add {
+	for i, split := range result.Add {
 		s.active[split.ID] = true
+		if saved, ok := s.setAside[split.ID]; ok {
+			result.Add[i].Position, result.DeleteState = saved, append(result.DeleteState, split.ID)
+			delete(s.setAside, split.ID)
+		}
 	}
 	return result, err
 }

@@ -73,6 +73,7 @@ type column struct {
 	bits     []byte
 
 	field    arrow.Field
+	pinned   bool           // the flow reads it, so it takes no sibling
 	declared arrow.DataType // nil unless the schema setting names the column
 	parent   *column
 	children []*column // a struct's fields
@@ -104,6 +105,7 @@ func kindOf(f arrow.Field) kind {
 
 func newColumn(f arrow.Field, declared arrow.DataType, parent *column) *column {
 	c := &column{kind: kindOf(f), field: f, declared: declared, parent: parent}
+	c.pinned = sdk.IsPinned(f) || parent != nil && parent.pinned
 	c.required = !f.Nullable && c.kind != kindUntyped && c.kind != kindIgnored
 	switch c.kind {
 	case kindStruct:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -36,6 +37,7 @@ type jsonDecoder struct {
 	// schema is that of the batches, and nil until the hub has given a layout.
 	schema  *arrow.Schema
 	keepRaw bool
+	keys    []string
 	raw     *column
 	// listRatio is the room that the last batch's lists took for each byte read.
 	listRatio int
@@ -95,15 +97,39 @@ func (d *jsonDecoder) Decode(ctx context.Context, c Chunk) (sdk.SourceBatch, err
 		return sdk.SourceBatch{}, sdk.Fatalf("cannot decode %d bytes as one batch: the source must cut its chunks as Want says", size)
 	}
 	d.tries = nil
-	for d.pass(c.Values); d.needsLayout(); d.pass(c.Values) {
+	for {
+		c = c.withKeyObjects(d.keys)
+		if d.pass(c.Values); !d.needsLayout() && (d.schema != nil || !c.hasBareKeys()) {
+			break
+		}
 		if err := d.propose(ctx, c.Values); err != nil {
 			return sdk.SourceBatch{}, err
+		}
+		if len(c.Values) > 1 && len(c.Values)*d.reader.root.rowBytes > 2*columnBytes {
+			return d.decodeInParts(ctx, c)
 		}
 	}
 	if size > 0 {
 		d.listRatio = d.reader.spent / size
 	}
 	return d.batch(c)
+}
+
+// decodeInParts serves a chunk that was cut before its many columns were known.
+// Even as nulls, they would take far more room than the records do.
+func (d *jsonDecoder) decodeInParts(ctx context.Context, c Chunk) (sdk.SourceBatch, error) {
+	for from := 0; ; {
+		records, _ := d.Want()
+		to := min(from+records, len(c.Values))
+		b, err := d.Decode(ctx, c.slice(from, to))
+		if err != nil || to == len(c.Values) {
+			return b, err
+		}
+		from, b.Hold = to, true
+		if err := d.out.Emit(ctx, b); err != nil {
+			return b, err
+		}
+	}
 }
 
 // pass decodes the records with the layout at hand.
@@ -176,7 +202,7 @@ func (d *jsonDecoder) propose(ctx context.Context, records [][]byte) error {
 		d.giveUp(picked)
 	}
 	r.root = newColumn(arrow.Field{Type: all}, d.declared, nil)
-	r.misfit, d.keepRaw, d.schema = layout.Misfit, layout.KeepRaw, layout.BatchSchema()
+	r.misfit, d.keepRaw, d.keys, d.schema = layout.Misfit, layout.KeepRaw, layout.Needs.Keys, layout.BatchSchema()
 	return nil
 }
 
@@ -201,11 +227,21 @@ func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 		if f.isMisfit() && d.reader.misfit == sdk.MisfitFail {
 			return sdk.SourceBatch{}, sdk.Fatalf("%s: %s (the sink is set to fail on this, by schemaEvolution: strict or typeChange: fail)", origin, reject.Error)
 		}
+		if c.isDelete(f.index) {
+			reject.Error = "cannot delete the row of this tombstone's key: " + reject.Error
+		}
 		reject.Payload = record
 		b.Rejects = append(b.Rejects, reject)
 	}
 	if d.rows > 0 {
 		b.Record = d.reader.root.record(d.schema, d.rows)
+		for i := range d.decoded(len(c.Deletes)) {
+			kind := sdk.Insert
+			if c.Deletes[i] {
+				kind = sdk.Delete
+			}
+			b.Kinds = append(b.Kinds, kind)
+		}
 		if d.keepRaw {
 			b.Raw = d.rawRecord(c)
 		}
@@ -213,19 +249,28 @@ func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 	return b, nil
 }
 
+// decoded yields those of the first n records that made rows in the last pass.
+func (d *jsonDecoder) decoded(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		faults := d.faults
+		for i := range n {
+			if len(faults) > 0 && faults[0].index == i {
+				faults = faults[1:]
+			} else if !yield(i) {
+				return
+			}
+		}
+	}
+}
+
 func (d *jsonDecoder) rawRecord(c Chunk) arrow.RecordBatch {
 	origins, payloads := d.raw.children[0], d.raw.children[1]
 	origins.truncate(0)
 	payloads.truncate(0)
-	faults := d.faults
-	for i, record := range c.Values {
-		if len(faults) > 0 && faults[0].index == i {
-			faults = faults[1:]
-			continue
-		}
+	for i := range d.decoded(len(c.Values)) {
 		origins.data = c.Origin(origins.data, i)
 		origins.endBytes()
-		payloads.putBytes(record)
+		payloads.putBytes(c.Values[i])
 	}
 	return d.raw.record(sdk.RawSchema, d.rows)
 }

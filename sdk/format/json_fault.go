@@ -122,6 +122,8 @@ func (r *rowReader) explainMisfit(f fault) string {
 		fix = "change its type in the source's schema"
 	case f.col.kind == kindString:
 		fix = "declare it as STRING in the source's schema to keep objects and arrays as JSON"
+	case f.col.pinned:
+		fix = "the flow's operations or key read this column, so declare a type that fits in the source's schema, for a new table or column"
 	case r.misfit == sdk.MisfitColumn:
 		fix = "a sibling column needs this one to be optional, and the sink to add columns"
 	}

@@ -69,7 +69,7 @@ func (r *rowReader) finish(p int) bool {
 // the layout asks for that.
 func (r *rowReader) field(c *column, p, row, depth int) int {
 	end := r.value(c, p, row, depth)
-	if end != failed || r.misfit != sdk.MisfitColumn || r.fault.kind != faultMisfit || c.required {
+	if end != failed || r.misfit != sdk.MisfitColumn || r.fault.kind != faultMisfit || c.required || c.pinned {
 		return end
 	}
 	misfit := r.fault

@@ -24,6 +24,15 @@ type Role struct {
 	Capabilities []string
 }
 
+// Scans reports whether the role is an [sdk.Scanner].
+func (r *Role) Scans() bool { return slices.Contains(r.Capabilities, wire.CanScan) }
+
+// Reloads reports whether the role is an [sdk.Reloader].
+func (r *Role) Reloads() bool { return slices.Contains(r.Capabilities, wire.CanReload) }
+
+// Retains reports whether the role is an [sdk.Retainer].
+func (r *Role) Retains() bool { return slices.Contains(r.Capabilities, wire.CanRetain) }
+
 // RoleOf returns the sink's description or the source's.
 func (d Description) RoleOf(sink bool) *Role {
 	if sink {
@@ -78,7 +87,7 @@ func (p *Plugin) Plan(ctx context.Context, c Config) (sdk.Plan, error) {
 		Resources: r.GetResources(),
 		RowKinds:  wire.Convert[sdk.RowKind](r.GetRowKinds()),
 		Events:    wire.Convert[sdk.Event](r.GetEvents()),
-		Keys:      r.GetKeys(),
+		Keyed:     keyedFromWire(r.GetKeyed()),
 		SinkKind:  sdk.SinkKind(r.GetSinkKind()),
 	}, p.failed(err)
 }
@@ -91,10 +100,11 @@ func (p *Plugin) Open(ctx context.Context, c Config, env sdk.Env) error {
 	_, err := p.connector.Open(ctx, &pb.OpenRequest{
 		Config: c.toWire(),
 		Task: &pb.Task{
-			Flow: t.Flow, Incarnation: t.Incarnation, Node: t.Node,
+			Flow: t.Flow, FlowId: t.FlowID, Incarnation: t.Incarnation, Node: t.Node,
 			Generation: t.Generation, Epoch: t.Epoch, Index: uint32(t.Index), Count: uint32(t.Count),
 		},
-		Bounded: env.Bounded, Fresh: env.Fresh, Scratch: env.Scratch, MemoryBytes: env.MemoryBytes,
+		Bounded: env.Bounded, Fresh: env.Fresh, Peek: env.Peek, KeyedTargets: env.KeyedTargets,
+		Scratch: env.Scratch, DataDir: env.DataDir, MemoryBytes: env.MemoryBytes,
 	})
 	return p.failed(err)
 }
@@ -115,6 +125,34 @@ func (p *Plugin) Discover(ctx context.Context) ([]sdk.Dataset, error) {
 	}
 	r, err := p.connector.Discover(ctx, &pb.DiscoverRequest{})
 	return wire.Map(r.GetDatasets(), datasetFromWire), p.failed(err)
+}
+
+// Retained is [sdk.Retainer.Retained].
+func (p *Plugin) Retained(ctx context.Context) (sdk.Retention, error) {
+	if !p.can(wire.CanRetain) {
+		return sdk.Retention{}, nil
+	}
+	r, err := p.connector.Retained(ctx, &pb.RetainedRequest{})
+	return sdk.Retention{Holder: r.GetHolder(), Bytes: r.GetBytes()}, p.failed(err)
+}
+
+// Release is [sdk.Retainer.Release].
+func (p *Plugin) Release(ctx context.Context) error {
+	if !p.can(wire.CanRetain) {
+		return nil
+	}
+	_, err := p.connector.Release(ctx, &pb.ReleaseRequest{})
+	return p.failed(err)
+}
+
+func keyedFromWire(k *pb.Keyed) *sdk.Keyed {
+	if k == nil {
+		return nil
+	}
+	return &sdk.Keyed{
+		Keys: k.GetKeys(), OpColumn: k.GetOpColumn(), DeleteWhen: k.GetDeleteWhen(),
+		History: k.GetHistory(), IgnoresDeletes: k.GetIgnoresDeletes(),
+	}
 }
 
 func datasetToWire(d sdk.Dataset) *pb.Dataset {

@@ -10,21 +10,23 @@ import (
 // Rows is an [sdk.Batch] whose record stays encoded, so that it can pass from
 // one plugin to another unread.
 type Rows struct {
-	Dataset sdk.Dataset
-	Event   sdk.Event
-	Kinds   []sdk.RowKind
-	Absent  map[string][]byte
-	Count   int64
-	body    []byte
+	Dataset   sdk.Dataset
+	Event     sdk.Event
+	EventTime int64
+	Kinds     []sdk.RowKind
+	Times     []int64
+	Absent    map[string][]byte
+	Count     int64
+	body      []byte
 }
 
 // EncodeRows encodes a batch.
 func EncodeRows(b sdk.Batch) (Rows, error) {
-	r := Rows{Dataset: b.Dataset, Event: b.Event}
+	r := Rows{Dataset: b.Dataset, Event: b.Event, EventTime: b.EventTime}
 	if b.Record == nil || b.Record.NumRows() == 0 {
 		return r, nil
 	}
-	r.Kinds, r.Absent, r.Count = b.Kinds, b.Absent, b.Record.NumRows()
+	r.Kinds, r.Times, r.Absent, r.Count = b.Kinds, b.Times, b.Absent, b.Record.NumRows()
 	var err error
 	r.body, err = wire.EncodeRecord(b.Record)
 	return r, err
@@ -32,6 +34,12 @@ func EncodeRows(b sdk.Batch) (Rows, error) {
 
 // Record decodes the rows. It is nil if there are none.
 func (r Rows) Record() (arrow.RecordBatch, error) { return wire.DecodeRows(r.body, r.Count) }
+
+// Batch decodes all of it.
+func (r Rows) Batch() (sdk.Batch, error) {
+	rec, err := r.Record()
+	return sdk.Batch{Dataset: r.Dataset, Event: r.Event, EventTime: r.EventTime, Record: rec, Kinds: r.Kinds, Times: r.Times, Absent: r.Absent}, err
+}
 
 // Schema decodes the rows' schema alone.
 func (r Rows) Schema() (*arrow.Schema, error) { return wire.DecodeSchema(r.body) }

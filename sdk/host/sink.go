@@ -2,8 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
-	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -62,32 +60,4 @@ func (p *Plugin) Abort(ctx context.Context, last sdk.Checkpoint) error {
 	}
 	_, err := p.sink.Abort(ctx, &pb.AbortRequest{Last: checkpointToWire(last)})
 	return p.failed(err)
-}
-
-// Scan is [sdk.Scanner.Scan]. An error from emit is returned as it is.
-func (p *Plugin) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.RecordBatch) error) error {
-	wire.ExpectBatches()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := p.sink.Scan(ctx, &pb.ScanRequest{Dataset: datasetToWire(req.Dataset), Columns: req.Columns, Limit: req.Limit})
-	if err != nil {
-		return p.failed(err)
-	}
-	for {
-		m, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return p.failed(err)
-		}
-		rec, err := wire.DecodeRecord(m.GetBody())
-		if err != nil {
-			return p.malformed(err)
-		} else if rec == nil {
-			continue
-		}
-		if err := emit(rec); err != nil {
-			return err
-		}
-	}
 }

@@ -28,6 +28,8 @@ type SourceBatch struct {
 	Skipped        int64
 	DataLossEvents int64
 	Lag            *sdk.Lag
+	Statuses       []sdk.DatasetStatus
+	ReloadTaken    uint64
 	Hold           bool
 	raw            []byte
 }
@@ -49,7 +51,7 @@ type RejectPart struct {
 }
 
 func rejectFromWire(r *pb.Reject) sdk.Reject {
-	return sdk.Reject{Reason: r.GetReason(), Error: r.GetError(), Source: r.GetSource(), Payload: r.GetPayload()}
+	return sdk.Reject{Reason: r.GetReason(), Error: r.GetError(), Source: r.GetSource(), Payload: r.GetPayload(), Dataset: datasetFromWire(r.GetDataset())}
 }
 
 func splitToWire(s sdk.Split) *pb.Split {
@@ -86,6 +88,12 @@ func (p *Plugin) Ack(ctx context.Context, splits []sdk.Split) error {
 		return nil
 	}
 	_, err := p.source.Ack(ctx, &pb.AckRequest{Splits: wire.Map(splits, splitToWire)})
+	return p.failed(err)
+}
+
+// Reload is [sdk.Reloader.Reload].
+func (p *Plugin) Reload(ctx context.Context, req sdk.ReloadRequest) error {
+	_, err := p.source.Reload(ctx, &pb.ReloadRequest{Id: req.ID, Datasets: wire.Map(req.Datasets, datasetToWire)})
 	return p.failed(err)
 }
 
@@ -148,7 +156,10 @@ func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send fu
 		return p.malformed(errors.New("proposal without a schema"))
 	}
 	l, err := out.Propose(ctx, datasetFromWire(m.GetDataset()), proposed)
-	if err != nil {
+	if refusal, ok := errors.AsType[*sdk.Refusal](err); ok {
+		send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: &pb.Layout{Refusal: wire.Text(refusal.Reason)}}})
+		return nil
+	} else if err != nil {
 		return err
 	}
 	schema, err := wire.EncodeSchema(l.Schema)
@@ -157,6 +168,7 @@ func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send fu
 	}
 	send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: &pb.Layout{
 		Schema: schema, KeepRaw: l.KeepRaw, KeepUntyped: l.KeepUntyped, Misfit: pb.Misfit(l.Misfit),
+		Needs: &pb.Needs{Keys: l.Needs.Keys, Whole: l.Needs.Whole, Before: l.Needs.Before, Latest: l.Needs.Latest, Reload: l.Needs.Reload},
 	}}})
 	return nil
 }
@@ -168,8 +180,8 @@ func (p *Plugin) emit(ctx context.Context, m *pb.ReadResponse, out Output) error
 	}
 	b := SourceBatch{
 		Rows: Rows{
-			Dataset: datasetFromWire(h.GetDataset()), Event: sdk.Event(h.GetEvent()),
-			Kinds: wire.Convert[sdk.RowKind](h.GetKinds()), Absent: wire.AbsentCells(h),
+			Dataset: datasetFromWire(h.GetDataset()), Event: sdk.Event(h.GetEvent()), EventTime: h.GetEventTime(),
+			Kinds: wire.Convert[sdk.RowKind](h.GetKinds()), Times: h.GetTimes(), Absent: wire.AbsentCells(h),
 			Count: h.GetRows(), body: m.GetBody(),
 		},
 		Positions: wire.Map(m.GetPositions(), func(p *pb.Position) sdk.Position {
@@ -178,13 +190,17 @@ func (p *Plugin) emit(ctx context.Context, m *pb.ReadResponse, out Output) error
 		Rejects: wire.Map(m.GetRejects(), func(r *pb.Reject) RejectPart {
 			return RejectPart{Reject: rejectFromWire(r), Continues: r.GetContinues()}
 		}),
-		Skipped: m.GetSkipped(), DataLossEvents: m.GetDataLossEvents(), Hold: m.GetHold(), raw: m.GetRaw(),
+		Statuses: wire.Map(m.GetStatuses(), func(s *pb.DatasetStatus) sdk.DatasetStatus {
+			return sdk.DatasetStatus{
+				Dataset: datasetFromWire(s.GetDataset()), State: sdk.DatasetState(s.GetState()),
+				Message: p.opts.Redact(s.GetMessage()), Diverged: s.GetDiverged(),
+			}
+		}),
+		ReloadTaken: m.GetReloadTaken(),
+		Skipped:     m.GetSkipped(), DataLossEvents: m.GetDataLossEvents(), Hold: m.GetHold(), raw: m.GetRaw(),
 	}
 	if l := m.GetLag(); l != nil {
-		b.Lag = &sdk.Lag{Records: l.GetRecords(), Bytes: l.GetBytes()}
-		if l.GetNewestMs() != 0 {
-			b.Lag.Newest = time.UnixMilli(l.GetNewestMs())
-		}
+		b.Lag = &sdk.Lag{Records: l.GetRecords(), Bytes: l.GetBytes(), Newest: wire.Time(l.GetNewestMs()), Complete: wire.Time(l.GetCompleteMs())}
 	}
 	return out.Emit(ctx, b)
 }

@@ -19,6 +19,8 @@ type Replies struct {
 	Console io.Writer
 	// Refuse is called before the Stage of the row's checkpoint returns.
 	Refuse func(sdk.Reject) error
+	// Progress may be nil.
+	Progress func()
 }
 
 // Writer is a sink's Write stream. Call Write and Stage one at a time.
@@ -65,6 +67,10 @@ func (w *Writer) receive(ctx context.Context, p *Plugin, replies Replies) error 
 		reject := rejectFromWire(m.Refused)
 		reject.Error = p.opts.Redact(reject.Error)
 		return replies.Refuse(reject)
+	case *pb.WriteResponse_Progress:
+		if replies.Progress != nil {
+			replies.Progress()
+		}
 	case *pb.WriteResponse_Staged:
 		select {
 		case w.staged <- m.Staged.GetToken():
@@ -86,7 +92,7 @@ func (w *Writer) Wait() error {
 func (w *Writer) Write(rows Rows, checkpoint uint64, target *arrow.Schema) error {
 	m := &pb.WriteRequest{Body: rows.body, Checkpoint: checkpoint, Header: &pb.BatchHeader{
 		Dataset: datasetToWire(rows.Dataset), Rows: rows.Count,
-		Kinds: wire.Convert[byte](rows.Kinds), Event: pb.Event(rows.Event),
+		Kinds: wire.Convert[byte](rows.Kinds), Times: rows.Times, Event: pb.Event(rows.Event), EventTime: rows.EventTime,
 	}}
 	for column, cells := range rows.Absent {
 		m.Header.Absent = append(m.Header.Absent, &pb.Absent{Column: column, Rows: cells})

@@ -99,7 +99,7 @@ func Validity(a arrow.Array) Bits {
 	case !hasNulls(a.Data()):
 		return AllRows(a.Len())
 	}
-	return readBitmap(a.Data().Buffers()[0].Bytes(), a.Data().Offset(), a.Len())
+	return ReadBitmap(a.Data().Buffers()[0].Bytes(), a.Data().Offset(), a.Len())
 }
 
 // hasNulls may say yes when there are none. It avoids Array.NullN, which
@@ -109,7 +109,8 @@ func hasNulls(d arrow.ArrayData) bool {
 	return d.NullN() != 0 && len(buffers) > 0 && buffers[0] != nil && buffers[0].Len() > 0
 }
 
-func readBitmap(src []byte, offset, n int) Bits {
+// ReadBitmap copies n bits of an Arrow bitmap.
+func ReadBitmap(src []byte, offset, n int) Bits {
 	out := NoRows(n)
 	aligned := make([]byte, len(out)*8)
 	bitutil.CopyBitmap(src, offset, n, aligned, 0)

@@ -40,7 +40,7 @@ func FromArray(a arrow.Array) *Vector {
 	if KindOf(v.Type) == Bool {
 		v.truth = NoRows(v.Len)
 		if v.Len > 0 {
-			v.truth = readBitmap(a.Data().Buffers()[1].Bytes(), a.Data().Offset(), v.Len)
+			v.truth = ReadBitmap(a.Data().Buffers()[1].Bytes(), a.Data().Offset(), v.Len)
 		}
 	}
 	return v
@@ -270,6 +270,9 @@ func newData(t arrow.DataType, n int, valid Bits, children []arrow.ArrayData, bo
 	}
 	return array.NewData(t, n, buffers, children, nulls, 0)
 }
+
+// Blank returns a with these rows made null.
+func Blank(a arrow.Array, rows Bits) arrow.Array { return withValidity(a, Validity(a).AndNot(rows)) }
 
 // withValidity returns a with only the rows of valid, a subset of its own
 // valid rows, left as they are.

@@ -33,6 +33,8 @@ const (
 	CanEvolve   = "evolve"
 	CanAbort    = "abort"
 	CanScan     = "scan"
+	CanReload   = "reload"
+	CanRetain   = "retain"
 )
 
 const (

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -28,6 +29,17 @@ func CheckHeader(h *pb.BatchHeader, body []byte) error {
 	}
 	if n := int64(len(h.GetKinds())); n != 0 && n != rows {
 		return fmt.Errorf("malformed batch: %d kinds for %d rows", n, rows)
+	}
+	if n := int64(len(h.GetTimes())); n != 0 && n != rows {
+		return fmt.Errorf("malformed batch: %d times for %d rows", n, rows)
+	}
+	for i, kind := range h.GetKinds() {
+		after := h.GetKinds()[i+1:]
+		if kind == 0 || kind > byte(pb.RowKind_ROW_KIND_SNAPSHOT) {
+			return fmt.Errorf("malformed batch: row kind %d", kind)
+		} else if kind == byte(pb.RowKind_ROW_KIND_UPDATE_BEFORE) && (len(after) == 0 || after[0] != byte(pb.RowKind_ROW_KIND_UPDATE_AFTER)) {
+			return errors.New("malformed batch: an update's old row is not followed by its new one")
+		}
 	}
 	for _, a := range h.GetAbsent() {
 		if int64(len(a.GetRows()))*8 < rows {

@@ -254,7 +254,7 @@ type RoleDescription struct {
 	// names, and "x-rest" marks the map that takes unknown dotted keys.
 	ConfigSchema []byte `protobuf:"bytes,1,opt,name=config_schema,json=configSchema,proto3" json:"config_schema,omitempty"`
 	// The optional calls that it serves: "check", "discover", "splits", "ack",
-	// "evolve", "abort", "scan". Unknown words are ignored.
+	// "evolve", "abort", "scan", "reload", "retain". Unknown words are ignored.
 	Capabilities  []string `protobuf:"bytes,2,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -415,12 +415,12 @@ type PlanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What is read or written, such as "kafka://orders".
 	Resources []string `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
-	// The kinds that a source emits or a sink accepts, beside inserts.
+	// The kinds that a source emits or a keyed sink accepts, beside inserts.
 	RowKinds []RowKind `protobuf:"varint,2,rep,packed,name=row_kinds,json=rowKinds,proto3,enum=runnel.plugin.v1.RowKind" json:"row_kinds,omitempty"`
-	// The events that a source emits or a sink honours.
+	// The events that a source emits or a keyed sink honours.
 	Events []Event `protobuf:"varint,3,rep,packed,name=events,proto3,enum=runnel.plugin.v1.Event" json:"events,omitempty"`
-	// The columns by which a sink tells rows apart. Empty if it appends.
-	Keys          []string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Unset for a sink that appends.
+	Keyed         *Keyed   `protobuf:"bytes,4,opt,name=keyed,proto3" json:"keyed,omitempty"`
 	SinkKind      SinkKind `protobuf:"varint,5,opt,name=sink_kind,json=sinkKind,proto3,enum=runnel.plugin.v1.SinkKind" json:"sink_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -477,9 +477,9 @@ func (x *PlanResponse) GetEvents() []Event {
 	return nil
 }
 
-func (x *PlanResponse) GetKeys() []string {
+func (x *PlanResponse) GetKeyed() *Keyed {
 	if x != nil {
-		return x.Keys
+		return x.Keyed
 	}
 	return nil
 }
@@ -489,6 +489,87 @@ func (x *PlanResponse) GetSinkKind() SinkKind {
 		return x.SinkKind
 	}
 	return SinkKind_SINK_KIND_UNSPECIFIED
+}
+
+// How a sink applies rows by key.
+type Keyed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means the source's.
+	Keys []string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The hub turns these two into row kinds.
+	OpColumn   string `protobuf:"bytes,2,opt,name=op_column,json=opColumn,proto3" json:"op_column,omitempty"`
+	DeleteWhen string `protobuf:"bytes,3,opt,name=delete_when,json=deleteWhen,proto3" json:"delete_when,omitempty"`
+	// The target keeps earlier versions of a row too.
+	History bool `protobuf:"varint,4,opt,name=history,proto3" json:"history,omitempty"`
+	// A deleted row stays in the target, unmarked.
+	IgnoresDeletes bool `protobuf:"varint,5,opt,name=ignores_deletes,json=ignoresDeletes,proto3" json:"ignores_deletes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Keyed) Reset() {
+	*x = Keyed{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Keyed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Keyed) ProtoMessage() {}
+
+func (x *Keyed) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Keyed.ProtoReflect.Descriptor instead.
+func (*Keyed) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Keyed) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Keyed) GetOpColumn() string {
+	if x != nil {
+		return x.OpColumn
+	}
+	return ""
+}
+
+func (x *Keyed) GetDeleteWhen() string {
+	if x != nil {
+		return x.DeleteWhen
+	}
+	return ""
+}
+
+func (x *Keyed) GetHistory() bool {
+	if x != nil {
+		return x.History
+	}
+	return false
+}
+
+func (x *Keyed) GetIgnoresDeletes() bool {
+	if x != nil {
+		return x.IgnoresDeletes
+	}
+	return false
 }
 
 // Names one task of one attempt at a flow.
@@ -502,16 +583,18 @@ type Task struct {
 	// Rises when the hub is restored from a backup.
 	Generation uint64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	// Rises with every attempt.
-	Epoch         uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Index         uint32 `protobuf:"varint,6,opt,name=index,proto3" json:"index,omitempty"`
-	Count         uint32 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	Epoch uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Index uint32 `protobuf:"varint,6,opt,name=index,proto3" json:"index,omitempty"`
+	Count uint32 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	// Unique to this flow of this hub, through all its incarnations.
+	FlowId        string `protobuf:"bytes,8,opt,name=flow_id,json=flowId,proto3" json:"flow_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[6]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +606,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[6]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +619,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{6}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Task) GetFlow() string {
@@ -588,6 +671,13 @@ func (x *Task) GetCount() uint32 {
 	return 0
 }
 
+func (x *Task) GetFlowId() string {
+	if x != nil {
+		return x.FlowId
+	}
+	return ""
+}
+
 type OpenRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Config *Config                `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
@@ -597,15 +687,22 @@ type OpenRequest struct {
 	// Ignore positions that the outside system remembers.
 	Fresh bool `protobuf:"varint,4,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	// A private folder. It outlives the process, but may be found empty.
-	Scratch       string `protobuf:"bytes,5,opt,name=scratch,proto3" json:"scratch,omitempty"`
-	MemoryBytes   int64  `protobuf:"varint,6,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Scratch     string `protobuf:"bytes,5,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	MemoryBytes int64  `protobuf:"varint,6,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// Change nothing in the outside system, and release nothing.
+	Peek bool `protobuf:"varint,7,opt,name=peek,proto3" json:"peek,omitempty"`
+	// Whether a dataset's target applies rows by key, by the dataset's name as in
+	// `dataset_settings`, and under "" for all others.
+	KeyedTargets map[string]bool `protobuf:"bytes,8,rep,name=keyed_targets,json=keyedTargets,proto3" json:"keyed_targets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The hub's own folder, which is no input.
+	DataDir       string `protobuf:"bytes,9,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[7]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +714,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[7]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +727,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{7}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenRequest) GetConfig() *Config {
@@ -675,6 +772,27 @@ func (x *OpenRequest) GetMemoryBytes() int64 {
 	return 0
 }
 
+func (x *OpenRequest) GetPeek() bool {
+	if x != nil {
+		return x.Peek
+	}
+	return false
+}
+
+func (x *OpenRequest) GetKeyedTargets() map[string]bool {
+	if x != nil {
+		return x.KeyedTargets
+	}
+	return nil
+}
+
+func (x *OpenRequest) GetDataDir() string {
+	if x != nil {
+		return x.DataDir
+	}
+	return ""
+}
+
 type OpenResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -683,7 +801,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[8]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +813,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[8]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +826,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{8}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{9}
 }
 
 type CheckRequest struct {
@@ -719,7 +837,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +849,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +862,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{9}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{10}
 }
 
 type CheckResponse struct {
@@ -755,7 +873,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +885,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +898,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{10}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{11}
 }
 
 type DiscoverRequest struct {
@@ -791,7 +909,7 @@ type DiscoverRequest struct {
 
 func (x *DiscoverRequest) Reset() {
 	*x = DiscoverRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +921,7 @@ func (x *DiscoverRequest) String() string {
 func (*DiscoverRequest) ProtoMessage() {}
 
 func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +934,7 @@ func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverRequest.ProtoReflect.Descriptor instead.
 func (*DiscoverRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{11}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{12}
 }
 
 type DiscoverResponse struct {
@@ -828,7 +946,7 @@ type DiscoverResponse struct {
 
 func (x *DiscoverResponse) Reset() {
 	*x = DiscoverResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +958,7 @@ func (x *DiscoverResponse) String() string {
 func (*DiscoverResponse) ProtoMessage() {}
 
 func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +971,7 @@ func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverResponse.ProtoReflect.Descriptor instead.
 func (*DiscoverResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{12}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DiscoverResponse) GetDatasets() []*Dataset {
@@ -861,6 +979,300 @@ func (x *DiscoverResponse) GetDatasets() []*Dataset {
 		return x.Datasets
 	}
 	return nil
+}
+
+type ScanRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	// Top-level columns, in any order. With none, batches carry row counts only.
+	Columns []string `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
+	// The hub needs no more rows than this. Zero means all.
+	Limit int64 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Every column, in place of `columns`.
+	AllColumns bool `protobuf:"varint,4,opt,name=all_columns,json=allColumns,proto3" json:"all_columns,omitempty"`
+	// Leave out soft-deleted rows and earlier versions.
+	Live          bool `protobuf:"varint,5,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScanRequest) Reset() {
+	*x = ScanRequest{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScanRequest) ProtoMessage() {}
+
+func (x *ScanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
+func (*ScanRequest) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ScanRequest) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
+func (x *ScanRequest) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *ScanRequest) GetLimit() int64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ScanRequest) GetAllColumns() bool {
+	if x != nil {
+		return x.AllColumns
+	}
+	return false
+}
+
+func (x *ScanRequest) GetLive() bool {
+	if x != nil {
+		return x.Live
+	}
+	return false
+}
+
+type ScanResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Body  []byte                 `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
+	// A row that cannot be put in a batch, in place of a body.
+	Unreadable    *Reject `protobuf:"bytes,2,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScanResponse) Reset() {
+	*x = ScanResponse{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScanResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScanResponse) ProtoMessage() {}
+
+func (x *ScanResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
+func (*ScanResponse) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ScanResponse) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *ScanResponse) GetUnreadable() *Reject {
+	if x != nil {
+		return x.Unreadable
+	}
+	return nil
+}
+
+type RetainedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainedRequest) Reset() {
+	*x = RetainedRequest{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainedRequest) ProtoMessage() {}
+
+func (x *RetainedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainedRequest.ProtoReflect.Descriptor instead.
+func (*RetainedRequest) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{16}
+}
+
+type RetainedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as `replication slot "x"`. Empty if nothing is kept.
+	Holder        string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	Bytes         int64  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainedResponse) Reset() {
+	*x = RetainedResponse{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainedResponse) ProtoMessage() {}
+
+func (x *RetainedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainedResponse.ProtoReflect.Descriptor instead.
+func (*RetainedResponse) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RetainedResponse) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *RetainedResponse) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+type ReleaseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseRequest) Reset() {
+	*x = ReleaseRequest{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseRequest) ProtoMessage() {}
+
+func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseRequest) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{18}
+}
+
+type ReleaseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseResponse) Reset() {
+	*x = ReleaseResponse{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseResponse) ProtoMessage() {}
+
+func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseResponse) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{19}
 }
 
 var File_runnel_plugin_v1_connector_proto protoreflect.FileDescriptor
@@ -887,13 +1299,20 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"?\n" +
 	"\vPlanRequest\x120\n" +
-	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\"\xe2\x01\n" +
+	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\"\xfd\x01\n" +
 	"\fPlanResponse\x12\x1c\n" +
 	"\tresources\x18\x01 \x03(\tR\tresources\x126\n" +
 	"\trow_kinds\x18\x02 \x03(\x0e2\x19.runnel.plugin.v1.RowKindR\browKinds\x12/\n" +
-	"\x06events\x18\x03 \x03(\x0e2\x17.runnel.plugin.v1.EventR\x06events\x12\x12\n" +
-	"\x04keys\x18\x04 \x03(\tR\x04keys\x127\n" +
-	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\"\xb2\x01\n" +
+	"\x06events\x18\x03 \x03(\x0e2\x17.runnel.plugin.v1.EventR\x06events\x12-\n" +
+	"\x05keyed\x18\x04 \x01(\v2\x17.runnel.plugin.v1.KeyedR\x05keyed\x127\n" +
+	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\"\x9c\x01\n" +
+	"\x05Keyed\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\x12\x1b\n" +
+	"\top_column\x18\x02 \x01(\tR\bopColumn\x12\x1f\n" +
+	"\vdelete_when\x18\x03 \x01(\tR\n" +
+	"deleteWhen\x12\x18\n" +
+	"\ahistory\x18\x04 \x01(\bR\ahistory\x12'\n" +
+	"\x0fignores_deletes\x18\x05 \x01(\bR\x0eignoresDeletes\"\xcb\x01\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04flow\x18\x01 \x01(\tR\x04flow\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x12\n" +
@@ -903,20 +1322,45 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"generation\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05index\x18\x06 \x01(\rR\x05index\x12\x14\n" +
-	"\x05count\x18\a \x01(\rR\x05count\"\xd8\x01\n" +
+	"\x05count\x18\a \x01(\rR\x05count\x12\x17\n" +
+	"\aflow_id\x18\b \x01(\tR\x06flowId\"\x9e\x03\n" +
 	"\vOpenRequest\x120\n" +
 	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\x12*\n" +
 	"\x04task\x18\x02 \x01(\v2\x16.runnel.plugin.v1.TaskR\x04task\x12\x18\n" +
 	"\abounded\x18\x03 \x01(\bR\abounded\x12\x14\n" +
 	"\x05fresh\x18\x04 \x01(\bR\x05fresh\x12\x18\n" +
 	"\ascratch\x18\x05 \x01(\tR\ascratch\x12!\n" +
-	"\fmemory_bytes\x18\x06 \x01(\x03R\vmemoryBytes\"\x0e\n" +
+	"\fmemory_bytes\x18\x06 \x01(\x03R\vmemoryBytes\x12\x12\n" +
+	"\x04peek\x18\a \x01(\bR\x04peek\x12T\n" +
+	"\rkeyed_targets\x18\b \x03(\v2/.runnel.plugin.v1.OpenRequest.KeyedTargetsEntryR\fkeyedTargets\x12\x19\n" +
+	"\bdata_dir\x18\t \x01(\tR\adataDir\x1a?\n" +
+	"\x11KeyedTargetsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x0e\n" +
 	"\fOpenResponse\"\x0e\n" +
 	"\fCheckRequest\"\x0f\n" +
 	"\rCheckResponse\"\x11\n" +
 	"\x0fDiscoverRequest\"I\n" +
 	"\x10DiscoverResponse\x125\n" +
-	"\bdatasets\x18\x01 \x03(\v2\x19.runnel.plugin.v1.DatasetR\bdatasets*<\n" +
+	"\bdatasets\x18\x01 \x03(\v2\x19.runnel.plugin.v1.DatasetR\bdatasets\"\xa7\x01\n" +
+	"\vScanRequest\x123\n" +
+	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x12\x18\n" +
+	"\acolumns\x18\x02 \x03(\tR\acolumns\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\x03R\x05limit\x12\x1f\n" +
+	"\vall_columns\x18\x04 \x01(\bR\n" +
+	"allColumns\x12\x12\n" +
+	"\x04live\x18\x05 \x01(\bR\x04live\"\\\n" +
+	"\fScanResponse\x12\x12\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\x128\n" +
+	"\n" +
+	"unreadable\x18\x02 \x01(\v2\x18.runnel.plugin.v1.RejectR\n" +
+	"unreadable\"\x11\n" +
+	"\x0fRetainedRequest\"@\n" +
+	"\x10RetainedResponse\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"\x10\n" +
+	"\x0eReleaseRequest\"\x11\n" +
+	"\x0fReleaseResponse*<\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_SOURCE\x10\x01\x12\r\n" +
@@ -925,13 +1369,16 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\x15SINK_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSINK_KIND_PLAIN\x10\x01\x12\x1b\n" +
 	"\x17SINK_KIND_TRANSACTIONAL\x10\x02\x12\x15\n" +
-	"\x11SINK_KIND_STAGING\x10\x032\x90\x03\n" +
+	"\x11SINK_KIND_STAGING\x10\x032\xfc\x04\n" +
 	"\x10ConnectorService\x12Q\n" +
 	"\bDescribe\x12!.runnel.plugin.v1.DescribeRequest\x1a\".runnel.plugin.v1.DescribeResponse\x12E\n" +
 	"\x04Plan\x12\x1d.runnel.plugin.v1.PlanRequest\x1a\x1e.runnel.plugin.v1.PlanResponse\x12E\n" +
 	"\x04Open\x12\x1d.runnel.plugin.v1.OpenRequest\x1a\x1e.runnel.plugin.v1.OpenResponse\x12H\n" +
 	"\x05Check\x12\x1e.runnel.plugin.v1.CheckRequest\x1a\x1f.runnel.plugin.v1.CheckResponse\x12Q\n" +
-	"\bDiscover\x12!.runnel.plugin.v1.DiscoverRequest\x1a\".runnel.plugin.v1.DiscoverResponseB/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
+	"\bDiscover\x12!.runnel.plugin.v1.DiscoverRequest\x1a\".runnel.plugin.v1.DiscoverResponse\x12G\n" +
+	"\x04Scan\x12\x1d.runnel.plugin.v1.ScanRequest\x1a\x1e.runnel.plugin.v1.ScanResponse0\x01\x12Q\n" +
+	"\bRetained\x12!.runnel.plugin.v1.RetainedRequest\x1a\".runnel.plugin.v1.RetainedResponse\x12N\n" +
+	"\aRelease\x12 .runnel.plugin.v1.ReleaseRequest\x1a!.runnel.plugin.v1.ReleaseResponseB/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
 
 var (
 	file_runnel_plugin_v1_connector_proto_rawDescOnce sync.Once
@@ -946,7 +1393,7 @@ func file_runnel_plugin_v1_connector_proto_rawDescGZIP() []byte {
 }
 
 var file_runnel_plugin_v1_connector_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_runnel_plugin_v1_connector_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_runnel_plugin_v1_connector_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_runnel_plugin_v1_connector_proto_goTypes = []any{
 	(Role)(0),                // 0: runnel.plugin.v1.Role
 	(SinkKind)(0),            // 1: runnel.plugin.v1.SinkKind
@@ -956,45 +1403,64 @@ var file_runnel_plugin_v1_connector_proto_goTypes = []any{
 	(*Config)(nil),           // 5: runnel.plugin.v1.Config
 	(*PlanRequest)(nil),      // 6: runnel.plugin.v1.PlanRequest
 	(*PlanResponse)(nil),     // 7: runnel.plugin.v1.PlanResponse
-	(*Task)(nil),             // 8: runnel.plugin.v1.Task
-	(*OpenRequest)(nil),      // 9: runnel.plugin.v1.OpenRequest
-	(*OpenResponse)(nil),     // 10: runnel.plugin.v1.OpenResponse
-	(*CheckRequest)(nil),     // 11: runnel.plugin.v1.CheckRequest
-	(*CheckResponse)(nil),    // 12: runnel.plugin.v1.CheckResponse
-	(*DiscoverRequest)(nil),  // 13: runnel.plugin.v1.DiscoverRequest
-	(*DiscoverResponse)(nil), // 14: runnel.plugin.v1.DiscoverResponse
-	nil,                      // 15: runnel.plugin.v1.Config.DatasetSettingsEntry
-	(RowKind)(0),             // 16: runnel.plugin.v1.RowKind
-	(Event)(0),               // 17: runnel.plugin.v1.Event
-	(*Dataset)(nil),          // 18: runnel.plugin.v1.Dataset
+	(*Keyed)(nil),            // 8: runnel.plugin.v1.Keyed
+	(*Task)(nil),             // 9: runnel.plugin.v1.Task
+	(*OpenRequest)(nil),      // 10: runnel.plugin.v1.OpenRequest
+	(*OpenResponse)(nil),     // 11: runnel.plugin.v1.OpenResponse
+	(*CheckRequest)(nil),     // 12: runnel.plugin.v1.CheckRequest
+	(*CheckResponse)(nil),    // 13: runnel.plugin.v1.CheckResponse
+	(*DiscoverRequest)(nil),  // 14: runnel.plugin.v1.DiscoverRequest
+	(*DiscoverResponse)(nil), // 15: runnel.plugin.v1.DiscoverResponse
+	(*ScanRequest)(nil),      // 16: runnel.plugin.v1.ScanRequest
+	(*ScanResponse)(nil),     // 17: runnel.plugin.v1.ScanResponse
+	(*RetainedRequest)(nil),  // 18: runnel.plugin.v1.RetainedRequest
+	(*RetainedResponse)(nil), // 19: runnel.plugin.v1.RetainedResponse
+	(*ReleaseRequest)(nil),   // 20: runnel.plugin.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),  // 21: runnel.plugin.v1.ReleaseResponse
+	nil,                      // 22: runnel.plugin.v1.Config.DatasetSettingsEntry
+	nil,                      // 23: runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
+	(RowKind)(0),             // 24: runnel.plugin.v1.RowKind
+	(Event)(0),               // 25: runnel.plugin.v1.Event
+	(*Dataset)(nil),          // 26: runnel.plugin.v1.Dataset
+	(*Reject)(nil),           // 27: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_connector_proto_depIdxs = []int32{
 	4,  // 0: runnel.plugin.v1.DescribeResponse.source:type_name -> runnel.plugin.v1.RoleDescription
 	4,  // 1: runnel.plugin.v1.DescribeResponse.sink:type_name -> runnel.plugin.v1.RoleDescription
 	0,  // 2: runnel.plugin.v1.Config.role:type_name -> runnel.plugin.v1.Role
-	15, // 3: runnel.plugin.v1.Config.dataset_settings:type_name -> runnel.plugin.v1.Config.DatasetSettingsEntry
+	22, // 3: runnel.plugin.v1.Config.dataset_settings:type_name -> runnel.plugin.v1.Config.DatasetSettingsEntry
 	5,  // 4: runnel.plugin.v1.PlanRequest.config:type_name -> runnel.plugin.v1.Config
-	16, // 5: runnel.plugin.v1.PlanResponse.row_kinds:type_name -> runnel.plugin.v1.RowKind
-	17, // 6: runnel.plugin.v1.PlanResponse.events:type_name -> runnel.plugin.v1.Event
-	1,  // 7: runnel.plugin.v1.PlanResponse.sink_kind:type_name -> runnel.plugin.v1.SinkKind
-	5,  // 8: runnel.plugin.v1.OpenRequest.config:type_name -> runnel.plugin.v1.Config
-	8,  // 9: runnel.plugin.v1.OpenRequest.task:type_name -> runnel.plugin.v1.Task
-	18, // 10: runnel.plugin.v1.DiscoverResponse.datasets:type_name -> runnel.plugin.v1.Dataset
-	2,  // 11: runnel.plugin.v1.ConnectorService.Describe:input_type -> runnel.plugin.v1.DescribeRequest
-	6,  // 12: runnel.plugin.v1.ConnectorService.Plan:input_type -> runnel.plugin.v1.PlanRequest
-	9,  // 13: runnel.plugin.v1.ConnectorService.Open:input_type -> runnel.plugin.v1.OpenRequest
-	11, // 14: runnel.plugin.v1.ConnectorService.Check:input_type -> runnel.plugin.v1.CheckRequest
-	13, // 15: runnel.plugin.v1.ConnectorService.Discover:input_type -> runnel.plugin.v1.DiscoverRequest
-	3,  // 16: runnel.plugin.v1.ConnectorService.Describe:output_type -> runnel.plugin.v1.DescribeResponse
-	7,  // 17: runnel.plugin.v1.ConnectorService.Plan:output_type -> runnel.plugin.v1.PlanResponse
-	10, // 18: runnel.plugin.v1.ConnectorService.Open:output_type -> runnel.plugin.v1.OpenResponse
-	12, // 19: runnel.plugin.v1.ConnectorService.Check:output_type -> runnel.plugin.v1.CheckResponse
-	14, // 20: runnel.plugin.v1.ConnectorService.Discover:output_type -> runnel.plugin.v1.DiscoverResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	24, // 5: runnel.plugin.v1.PlanResponse.row_kinds:type_name -> runnel.plugin.v1.RowKind
+	25, // 6: runnel.plugin.v1.PlanResponse.events:type_name -> runnel.plugin.v1.Event
+	8,  // 7: runnel.plugin.v1.PlanResponse.keyed:type_name -> runnel.plugin.v1.Keyed
+	1,  // 8: runnel.plugin.v1.PlanResponse.sink_kind:type_name -> runnel.plugin.v1.SinkKind
+	5,  // 9: runnel.plugin.v1.OpenRequest.config:type_name -> runnel.plugin.v1.Config
+	9,  // 10: runnel.plugin.v1.OpenRequest.task:type_name -> runnel.plugin.v1.Task
+	23, // 11: runnel.plugin.v1.OpenRequest.keyed_targets:type_name -> runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
+	26, // 12: runnel.plugin.v1.DiscoverResponse.datasets:type_name -> runnel.plugin.v1.Dataset
+	26, // 13: runnel.plugin.v1.ScanRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	27, // 14: runnel.plugin.v1.ScanResponse.unreadable:type_name -> runnel.plugin.v1.Reject
+	2,  // 15: runnel.plugin.v1.ConnectorService.Describe:input_type -> runnel.plugin.v1.DescribeRequest
+	6,  // 16: runnel.plugin.v1.ConnectorService.Plan:input_type -> runnel.plugin.v1.PlanRequest
+	10, // 17: runnel.plugin.v1.ConnectorService.Open:input_type -> runnel.plugin.v1.OpenRequest
+	12, // 18: runnel.plugin.v1.ConnectorService.Check:input_type -> runnel.plugin.v1.CheckRequest
+	14, // 19: runnel.plugin.v1.ConnectorService.Discover:input_type -> runnel.plugin.v1.DiscoverRequest
+	16, // 20: runnel.plugin.v1.ConnectorService.Scan:input_type -> runnel.plugin.v1.ScanRequest
+	18, // 21: runnel.plugin.v1.ConnectorService.Retained:input_type -> runnel.plugin.v1.RetainedRequest
+	20, // 22: runnel.plugin.v1.ConnectorService.Release:input_type -> runnel.plugin.v1.ReleaseRequest
+	3,  // 23: runnel.plugin.v1.ConnectorService.Describe:output_type -> runnel.plugin.v1.DescribeResponse
+	7,  // 24: runnel.plugin.v1.ConnectorService.Plan:output_type -> runnel.plugin.v1.PlanResponse
+	11, // 25: runnel.plugin.v1.ConnectorService.Open:output_type -> runnel.plugin.v1.OpenResponse
+	13, // 26: runnel.plugin.v1.ConnectorService.Check:output_type -> runnel.plugin.v1.CheckResponse
+	15, // 27: runnel.plugin.v1.ConnectorService.Discover:output_type -> runnel.plugin.v1.DiscoverResponse
+	17, // 28: runnel.plugin.v1.ConnectorService.Scan:output_type -> runnel.plugin.v1.ScanResponse
+	19, // 29: runnel.plugin.v1.ConnectorService.Retained:output_type -> runnel.plugin.v1.RetainedResponse
+	21, // 30: runnel.plugin.v1.ConnectorService.Release:output_type -> runnel.plugin.v1.ReleaseResponse
+	23, // [23:31] is the sub-list for method output_type
+	15, // [15:23] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_connector_proto_init() }
@@ -1009,7 +1475,7 @@ func file_runnel_plugin_v1_connector_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_connector_proto_rawDesc), len(file_runnel_plugin_v1_connector_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,9 @@ const (
 	ConnectorService_Open_FullMethodName     = "/runnel.plugin.v1.ConnectorService/Open"
 	ConnectorService_Check_FullMethodName    = "/runnel.plugin.v1.ConnectorService/Check"
 	ConnectorService_Discover_FullMethodName = "/runnel.plugin.v1.ConnectorService/Discover"
+	ConnectorService_Scan_FullMethodName     = "/runnel.plugin.v1.ConnectorService/Scan"
+	ConnectorService_Retained_FullMethodName = "/runnel.plugin.v1.ConnectorService/Retained"
+	ConnectorService_Release_FullMethodName  = "/runnel.plugin.v1.ConnectorService/Release"
 )
 
 // ConnectorServiceClient is the client API for ConnectorService service.
@@ -42,6 +45,12 @@ type ConnectorServiceClient interface {
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Lists the datasets that the config selects.
 	Discover(ctx context.Context, in *DiscoverRequest, opts ...grpc.CallOption) (*DiscoverResponse, error)
+	// Reads a dataset's current rows from a source or a target, and changes nothing.
+	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanResponse], error)
+	// Says what the outside system keeps for the flow, also while it is stopped.
+	Retained(ctx context.Context, in *RetainedRequest, opts ...grpc.CallOption) (*RetainedResponse, error)
+	// Drops what was made in the outside system for a flow that is being deleted.
+	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 }
 
 type connectorServiceClient struct {
@@ -102,6 +111,45 @@ func (c *connectorServiceClient) Discover(ctx context.Context, in *DiscoverReque
 	return out, nil
 }
 
+func (c *connectorServiceClient) Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ConnectorService_ServiceDesc.Streams[0], ConnectorService_Scan_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ScanRequest, ScanResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ConnectorService_ScanClient = grpc.ServerStreamingClient[ScanResponse]
+
+func (c *connectorServiceClient) Retained(ctx context.Context, in *RetainedRequest, opts ...grpc.CallOption) (*RetainedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetainedResponse)
+	err := c.cc.Invoke(ctx, ConnectorService_Retained_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *connectorServiceClient) Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseResponse)
+	err := c.cc.Invoke(ctx, ConnectorService_Release_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConnectorServiceServer is the server API for ConnectorService service.
 // All implementations must embed UnimplementedConnectorServiceServer
 // for forward compatibility.
@@ -118,6 +166,12 @@ type ConnectorServiceServer interface {
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Lists the datasets that the config selects.
 	Discover(context.Context, *DiscoverRequest) (*DiscoverResponse, error)
+	// Reads a dataset's current rows from a source or a target, and changes nothing.
+	Scan(*ScanRequest, grpc.ServerStreamingServer[ScanResponse]) error
+	// Says what the outside system keeps for the flow, also while it is stopped.
+	Retained(context.Context, *RetainedRequest) (*RetainedResponse, error)
+	// Drops what was made in the outside system for a flow that is being deleted.
+	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	mustEmbedUnimplementedConnectorServiceServer()
 }
 
@@ -142,6 +196,15 @@ func (UnimplementedConnectorServiceServer) Check(context.Context, *CheckRequest)
 }
 func (UnimplementedConnectorServiceServer) Discover(context.Context, *DiscoverRequest) (*DiscoverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Discover not implemented")
+}
+func (UnimplementedConnectorServiceServer) Scan(*ScanRequest, grpc.ServerStreamingServer[ScanResponse]) error {
+	return status.Error(codes.Unimplemented, "method Scan not implemented")
+}
+func (UnimplementedConnectorServiceServer) Retained(context.Context, *RetainedRequest) (*RetainedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Retained not implemented")
+}
+func (UnimplementedConnectorServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
 }
 func (UnimplementedConnectorServiceServer) mustEmbedUnimplementedConnectorServiceServer() {}
 func (UnimplementedConnectorServiceServer) testEmbeddedByValue()                          {}
@@ -254,6 +317,53 @@ func _ConnectorService_Discover_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ConnectorService_Scan_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ScanRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ConnectorServiceServer).Scan(m, &grpc.GenericServerStream[ScanRequest, ScanResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ConnectorService_ScanServer = grpc.ServerStreamingServer[ScanResponse]
+
+func _ConnectorService_Retained_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetainedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConnectorServiceServer).Retained(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConnectorService_Retained_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConnectorServiceServer).Retained(ctx, req.(*RetainedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConnectorService_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConnectorServiceServer).Release(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConnectorService_Release_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConnectorServiceServer).Release(ctx, req.(*ReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ConnectorService_ServiceDesc is the grpc.ServiceDesc for ConnectorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -281,7 +391,21 @@ var ConnectorService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Discover",
 			Handler:    _ConnectorService_Discover_Handler,
 		},
+		{
+			MethodName: "Retained",
+			Handler:    _ConnectorService_Retained_Handler,
+		},
+		{
+			MethodName: "Release",
+			Handler:    _ConnectorService_Release_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Scan",
+			Handler:       _ConnectorService_Scan_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "runnel/plugin/v1/connector.proto",
 }

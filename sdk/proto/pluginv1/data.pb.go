@@ -308,9 +308,13 @@ type BatchHeader struct {
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
 	Rows    int64                  `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
 	// One RowKind byte a row. Empty means that all are inserts.
-	Kinds         []byte    `protobuf:"bytes,3,opt,name=kinds,proto3" json:"kinds,omitempty"`
-	Absent        []*Absent `protobuf:"bytes,4,rep,name=absent,proto3" json:"absent,omitempty"`
-	Event         Event     `protobuf:"varint,5,opt,name=event,proto3,enum=runnel.plugin.v1.Event" json:"event,omitempty"`
+	Kinds  []byte    `protobuf:"bytes,3,opt,name=kinds,proto3" json:"kinds,omitempty"`
+	Absent []*Absent `protobuf:"bytes,4,rep,name=absent,proto3" json:"absent,omitempty"`
+	Event  Event     `protobuf:"varint,5,opt,name=event,proto3,enum=runnel.plugin.v1.Event" json:"event,omitempty"`
+	// When the source's system committed each row, in epoch microseconds. Empty if unknown.
+	Times []int64 `protobuf:"fixed64,6,rep,packed,name=times,proto3" json:"times,omitempty"`
+	// The same for the event, or zero.
+	EventTime     int64 `protobuf:"varint,7,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +384,20 @@ func (x *BatchHeader) GetEvent() Event {
 	return Event_EVENT_UNSPECIFIED
 }
 
+func (x *BatchHeader) GetTimes() []int64 {
+	if x != nil {
+		return x.Times
+	}
+	return nil
+}
+
+func (x *BatchHeader) GetEventTime() int64 {
+	if x != nil {
+		return x.EventTime
+	}
+	return 0
+}
+
 // A record that cannot reach the target.
 type Reject struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -390,7 +408,9 @@ type Reject struct {
 	Payload []byte `protobuf:"bytes,4,opt,name=payload,proto3" json:"payload,omitempty"`
 	// The payload goes on in the next Reject of the stream, which sets only
 	// `payload` and `continues`.
-	Continues     bool `protobuf:"varint,5,opt,name=continues,proto3" json:"continues,omitempty"`
+	Continues bool `protobuf:"varint,5,opt,name=continues,proto3" json:"continues,omitempty"`
+	// Set by a sink; a source's reject belongs to its batch's dataset.
+	Dataset       *Dataset `protobuf:"bytes,6,opt,name=dataset,proto3" json:"dataset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,6 +480,13 @@ func (x *Reject) GetContinues() bool {
 	return false
 }
 
+func (x *Reject) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
 // The gRPC status of a failed call says what the hub does next:
 // INVALID_ARGUMENT is a wrong setting and carries this detail,
 // FAILED_PRECONDITION needs a person, and every other code is retried.
@@ -518,19 +545,23 @@ const file_runnel_plugin_v1_data_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"4\n" +
 	"\x06Absent\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\fR\x04rows\"\xcd\x01\n" +
+	"\x04rows\x18\x02 \x01(\fR\x04rows\"\x82\x02\n" +
 	"\vBatchHeader\x123\n" +
 	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x03R\x04rows\x12\x14\n" +
 	"\x05kinds\x18\x03 \x01(\fR\x05kinds\x120\n" +
 	"\x06absent\x18\x04 \x03(\v2\x18.runnel.plugin.v1.AbsentR\x06absent\x12-\n" +
-	"\x05event\x18\x05 \x01(\x0e2\x17.runnel.plugin.v1.EventR\x05event\"\x86\x01\n" +
+	"\x05event\x18\x05 \x01(\x0e2\x17.runnel.plugin.v1.EventR\x05event\x12\x14\n" +
+	"\x05times\x18\x06 \x03(\x10R\x05times\x12\x1d\n" +
+	"\n" +
+	"event_time\x18\a \x01(\x03R\teventTime\"\xbb\x01\n" +
 	"\x06Reject\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x16\n" +
 	"\x06source\x18\x03 \x01(\tR\x06source\x12\x18\n" +
 	"\apayload\x18\x04 \x01(\fR\apayload\x12\x1c\n" +
-	"\tcontinues\x18\x05 \x01(\bR\tcontinues\"\"\n" +
+	"\tcontinues\x18\x05 \x01(\bR\tcontinues\x123\n" +
+	"\adataset\x18\x06 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\"\"\n" +
 	"\fFieldProblem\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path*\x9b\x01\n" +
 	"\aRowKind\x12\x18\n" +
@@ -578,11 +609,12 @@ var file_runnel_plugin_v1_data_proto_depIdxs = []int32{
 	3, // 0: runnel.plugin.v1.BatchHeader.dataset:type_name -> runnel.plugin.v1.Dataset
 	4, // 1: runnel.plugin.v1.BatchHeader.absent:type_name -> runnel.plugin.v1.Absent
 	1, // 2: runnel.plugin.v1.BatchHeader.event:type_name -> runnel.plugin.v1.Event
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 3: runnel.plugin.v1.Reject.dataset:type_name -> runnel.plugin.v1.Dataset
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_data_proto_init() }

@@ -466,6 +466,7 @@ type WriteResponse struct {
 	//	*WriteResponse_Staged
 	//	*WriteResponse_Refused
 	//	*WriteResponse_Console
+	//	*WriteResponse_Progress
 	Message       isWriteResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -535,6 +536,15 @@ func (x *WriteResponse) GetConsole() []byte {
 	return nil
 }
 
+func (x *WriteResponse) GetProgress() bool {
+	if x != nil {
+		if x, ok := x.Message.(*WriteResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return false
+}
+
 type isWriteResponse_Message interface {
 	isWriteResponse_Message()
 }
@@ -553,11 +563,18 @@ type WriteResponse_Console struct {
 	Console []byte `protobuf:"bytes,3,opt,name=console,proto3,oneof"`
 }
 
+type WriteResponse_Progress struct {
+	// A long call is getting somewhere, so its time-out starts again.
+	Progress bool `protobuf:"varint,4,opt,name=progress,proto3,oneof"`
+}
+
 func (*WriteResponse_Staged) isWriteResponse_Message() {}
 
 func (*WriteResponse_Refused) isWriteResponse_Message() {}
 
 func (*WriteResponse_Console) isWriteResponse_Message() {}
+
+func (*WriteResponse_Progress) isWriteResponse_Message() {}
 
 type Staged struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -926,112 +943,6 @@ func (*TransactResponse_Refused) isTransactResponse_Message() {}
 
 func (*TransactResponse_Prepared) isTransactResponse_Message() {}
 
-type ScanRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
-	// Top-level columns, in any order. With none, batches carry row counts only.
-	Columns []string `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
-	// The hub needs no more rows than this. Zero means all.
-	Limit         int64 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ScanRequest) Reset() {
-	*x = ScanRequest{}
-	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ScanRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ScanRequest) ProtoMessage() {}
-
-func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
-func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_sink_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *ScanRequest) GetDataset() *Dataset {
-	if x != nil {
-		return x.Dataset
-	}
-	return nil
-}
-
-func (x *ScanRequest) GetColumns() []string {
-	if x != nil {
-		return x.Columns
-	}
-	return nil
-}
-
-func (x *ScanRequest) GetLimit() int64 {
-	if x != nil {
-		return x.Limit
-	}
-	return 0
-}
-
-type ScanResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Body          []byte                 `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ScanResponse) Reset() {
-	*x = ScanResponse{}
-	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ScanResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ScanResponse) ProtoMessage() {}
-
-func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
-func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_sink_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *ScanResponse) GetBody() []byte {
-	if x != nil {
-		return x.Body
-	}
-	return nil
-}
-
 var File_runnel_plugin_v1_sink_proto protoreflect.FileDescriptor
 
 const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
@@ -1069,11 +980,12 @@ const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"checkpoint\x18\x03 \x01(\x04R\n" +
 	"checkpoint\x12#\n" +
 	"\rtarget_schema\x18\x04 \x01(\fR\ftargetSchema\x126\n" +
-	"\abarrier\x18\x05 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\abarrier\"\xa0\x01\n" +
+	"\abarrier\x18\x05 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\abarrier\"\xbe\x01\n" +
 	"\rWriteResponse\x122\n" +
 	"\x06staged\x18\x01 \x01(\v2\x18.runnel.plugin.v1.StagedH\x00R\x06staged\x124\n" +
 	"\arefused\x18\x02 \x01(\v2\x18.runnel.plugin.v1.RejectH\x00R\arefused\x12\x1a\n" +
-	"\aconsole\x18\x03 \x01(\fH\x00R\aconsoleB\t\n" +
+	"\aconsole\x18\x03 \x01(\fH\x00R\aconsole\x12\x1c\n" +
+	"\bprogress\x18\x04 \x01(\bH\x00R\bprogressB\t\n" +
 	"\amessage\"\x1e\n" +
 	"\x06Staged\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\"e\n" +
@@ -1096,21 +1008,14 @@ const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"\x10TransactResponse\x124\n" +
 	"\arefused\x18\x01 \x01(\v2\x18.runnel.plugin.v1.RejectH\x00R\arefused\x12\x1c\n" +
 	"\bprepared\x18\x02 \x01(\bH\x00R\bpreparedB\t\n" +
-	"\amessage\"r\n" +
-	"\vScanRequest\x123\n" +
-	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x12\x18\n" +
-	"\acolumns\x18\x02 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\x03R\x05limit\"\"\n" +
-	"\fScanResponse\x12\x12\n" +
-	"\x04body\x18\x01 \x01(\fR\x04body2\xac\x04\n" +
+	"\amessage2\xe3\x03\n" +
 	"\vSinkService\x12K\n" +
 	"\x06Target\x12\x1f.runnel.plugin.v1.TargetRequest\x1a .runnel.plugin.v1.TargetResponse\x12K\n" +
 	"\x06Evolve\x12\x1f.runnel.plugin.v1.EvolveRequest\x1a .runnel.plugin.v1.EvolveResponse\x12L\n" +
 	"\x05Write\x12\x1e.runnel.plugin.v1.WriteRequest\x1a\x1f.runnel.plugin.v1.WriteResponse(\x010\x01\x12K\n" +
 	"\x06Commit\x12\x1f.runnel.plugin.v1.CommitRequest\x1a .runnel.plugin.v1.CommitResponse\x12H\n" +
 	"\x05Abort\x12\x1e.runnel.plugin.v1.AbortRequest\x1a\x1f.runnel.plugin.v1.AbortResponse\x12U\n" +
-	"\bTransact\x12!.runnel.plugin.v1.TransactRequest\x1a\".runnel.plugin.v1.TransactResponse(\x010\x01\x12G\n" +
-	"\x04Scan\x12\x1d.runnel.plugin.v1.ScanRequest\x1a\x1e.runnel.plugin.v1.ScanResponse0\x01B/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
+	"\bTransact\x12!.runnel.plugin.v1.TransactRequest\x1a\".runnel.plugin.v1.TransactResponse(\x010\x01B/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
 
 var (
 	file_runnel_plugin_v1_sink_proto_rawDescOnce sync.Once
@@ -1124,7 +1029,7 @@ func file_runnel_plugin_v1_sink_proto_rawDescGZIP() []byte {
 	return file_runnel_plugin_v1_sink_proto_rawDescData
 }
 
-var file_runnel_plugin_v1_sink_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_runnel_plugin_v1_sink_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_runnel_plugin_v1_sink_proto_goTypes = []any{
 	(*Checkpoint)(nil),       // 0: runnel.plugin.v1.Checkpoint
 	(*Marker)(nil),           // 1: runnel.plugin.v1.Marker
@@ -1142,49 +1047,44 @@ var file_runnel_plugin_v1_sink_proto_goTypes = []any{
 	(*AbortResponse)(nil),    // 13: runnel.plugin.v1.AbortResponse
 	(*TransactRequest)(nil),  // 14: runnel.plugin.v1.TransactRequest
 	(*TransactResponse)(nil), // 15: runnel.plugin.v1.TransactResponse
-	(*ScanRequest)(nil),      // 16: runnel.plugin.v1.ScanRequest
-	(*ScanResponse)(nil),     // 17: runnel.plugin.v1.ScanResponse
-	(Misfit)(0),              // 18: runnel.plugin.v1.Misfit
-	(*Dataset)(nil),          // 19: runnel.plugin.v1.Dataset
-	(*BatchHeader)(nil),      // 20: runnel.plugin.v1.BatchHeader
-	(*Reject)(nil),           // 21: runnel.plugin.v1.Reject
+	(Misfit)(0),              // 16: runnel.plugin.v1.Misfit
+	(*Dataset)(nil),          // 17: runnel.plugin.v1.Dataset
+	(*BatchHeader)(nil),      // 18: runnel.plugin.v1.BatchHeader
+	(*Reject)(nil),           // 19: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_sink_proto_depIdxs = []int32{
 	1,  // 0: runnel.plugin.v1.Target.marker:type_name -> runnel.plugin.v1.Marker
-	18, // 1: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
-	19, // 2: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	16, // 1: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
+	17, // 2: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
 	2,  // 3: runnel.plugin.v1.TargetResponse.target:type_name -> runnel.plugin.v1.Target
-	19, // 4: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	17, // 4: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
 	2,  // 5: runnel.plugin.v1.EvolveResponse.target:type_name -> runnel.plugin.v1.Target
-	20, // 6: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	18, // 6: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
 	0,  // 7: runnel.plugin.v1.WriteRequest.barrier:type_name -> runnel.plugin.v1.Checkpoint
 	9,  // 8: runnel.plugin.v1.WriteResponse.staged:type_name -> runnel.plugin.v1.Staged
-	21, // 9: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
+	19, // 9: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
 	0,  // 10: runnel.plugin.v1.CommitRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
 	0,  // 11: runnel.plugin.v1.AbortRequest.last:type_name -> runnel.plugin.v1.Checkpoint
-	20, // 12: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	18, // 12: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
 	0,  // 13: runnel.plugin.v1.TransactRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
-	21, // 14: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
-	19, // 15: runnel.plugin.v1.ScanRequest.dataset:type_name -> runnel.plugin.v1.Dataset
-	3,  // 16: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
-	5,  // 17: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
-	7,  // 18: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
-	10, // 19: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
-	12, // 20: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
-	14, // 21: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
-	16, // 22: runnel.plugin.v1.SinkService.Scan:input_type -> runnel.plugin.v1.ScanRequest
-	4,  // 23: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
-	6,  // 24: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
-	8,  // 25: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
-	11, // 26: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
-	13, // 27: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
-	15, // 28: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
-	17, // 29: runnel.plugin.v1.SinkService.Scan:output_type -> runnel.plugin.v1.ScanResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	19, // 14: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
+	3,  // 15: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
+	5,  // 16: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
+	7,  // 17: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
+	10, // 18: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
+	12, // 19: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
+	14, // 20: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
+	4,  // 21: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
+	6,  // 22: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
+	8,  // 23: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
+	11, // 24: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
+	13, // 25: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
+	15, // 26: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
+	21, // [21:27] is the sub-list for method output_type
+	15, // [15:21] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_sink_proto_init() }
@@ -1197,6 +1097,7 @@ func file_runnel_plugin_v1_sink_proto_init() {
 		(*WriteResponse_Staged)(nil),
 		(*WriteResponse_Refused)(nil),
 		(*WriteResponse_Console)(nil),
+		(*WriteResponse_Progress)(nil),
 	}
 	file_runnel_plugin_v1_sink_proto_msgTypes[15].OneofWrappers = []any{
 		(*TransactResponse_Refused)(nil),
@@ -1208,7 +1109,7 @@ func file_runnel_plugin_v1_sink_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_sink_proto_rawDesc), len(file_runnel_plugin_v1_sink_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

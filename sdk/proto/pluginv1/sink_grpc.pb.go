@@ -25,7 +25,6 @@ const (
 	SinkService_Commit_FullMethodName   = "/runnel.plugin.v1.SinkService/Commit"
 	SinkService_Abort_FullMethodName    = "/runnel.plugin.v1.SinkService/Abort"
 	SinkService_Transact_FullMethodName = "/runnel.plugin.v1.SinkService/Transact"
-	SinkService_Scan_FullMethodName     = "/runnel.plugin.v1.SinkService/Scan"
 )
 
 // SinkServiceClient is the client API for SinkService service.
@@ -50,8 +49,6 @@ type SinkServiceClient interface {
 	// stream commits them with the marker; cancelling it rolls them back. The hub
 	// does not run this kind of sink yet.
 	Transact(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TransactRequest, TransactResponse], error)
-	// Reads a target back.
-	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanResponse], error)
 }
 
 type sinkServiceClient struct {
@@ -128,25 +125,6 @@ func (c *sinkServiceClient) Transact(ctx context.Context, opts ...grpc.CallOptio
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SinkService_TransactClient = grpc.BidiStreamingClient[TransactRequest, TransactResponse]
 
-func (c *sinkServiceClient) Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanResponse], error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SinkService_ServiceDesc.Streams[2], SinkService_Scan_FullMethodName, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	x := &grpc.GenericClientStream[ScanRequest, ScanResponse]{ClientStream: stream}
-	if err := x.ClientStream.SendMsg(in); err != nil {
-		return nil, err
-	}
-	if err := x.ClientStream.CloseSend(); err != nil {
-		return nil, err
-	}
-	return x, nil
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SinkService_ScanClient = grpc.ServerStreamingClient[ScanResponse]
-
 // SinkServiceServer is the server API for SinkService service.
 // All implementations must embed UnimplementedSinkServiceServer
 // for forward compatibility.
@@ -169,8 +147,6 @@ type SinkServiceServer interface {
 	// stream commits them with the marker; cancelling it rolls them back. The hub
 	// does not run this kind of sink yet.
 	Transact(grpc.BidiStreamingServer[TransactRequest, TransactResponse]) error
-	// Reads a target back.
-	Scan(*ScanRequest, grpc.ServerStreamingServer[ScanResponse]) error
 	mustEmbedUnimplementedSinkServiceServer()
 }
 
@@ -198,9 +174,6 @@ func (UnimplementedSinkServiceServer) Abort(context.Context, *AbortRequest) (*Ab
 }
 func (UnimplementedSinkServiceServer) Transact(grpc.BidiStreamingServer[TransactRequest, TransactResponse]) error {
 	return status.Error(codes.Unimplemented, "method Transact not implemented")
-}
-func (UnimplementedSinkServiceServer) Scan(*ScanRequest, grpc.ServerStreamingServer[ScanResponse]) error {
-	return status.Error(codes.Unimplemented, "method Scan not implemented")
 }
 func (UnimplementedSinkServiceServer) mustEmbedUnimplementedSinkServiceServer() {}
 func (UnimplementedSinkServiceServer) testEmbeddedByValue()                     {}
@@ -309,17 +282,6 @@ func _SinkService_Transact_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SinkService_TransactServer = grpc.BidiStreamingServer[TransactRequest, TransactResponse]
 
-func _SinkService_Scan_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ScanRequest)
-	if err := stream.RecvMsg(m); err != nil {
-		return err
-	}
-	return srv.(SinkServiceServer).Scan(m, &grpc.GenericServerStream[ScanRequest, ScanResponse]{ServerStream: stream})
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SinkService_ScanServer = grpc.ServerStreamingServer[ScanResponse]
-
 // SinkService_ServiceDesc is the grpc.ServiceDesc for SinkService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -356,11 +318,6 @@ var SinkService_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _SinkService_Transact_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
-		},
-		{
-			StreamName:    "Scan",
-			Handler:       _SinkService_Scan_Handler,
-			ServerStreams: true,
 		},
 	},
 	Metadata: "runnel/plugin/v1/sink.proto",

@@ -21,6 +21,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type DatasetState int32
+
+const (
+	DatasetState_DATASET_STATE_UNSPECIFIED DatasetState = 0
+	DatasetState_DATASET_STATE_LOADING     DatasetState = 1
+	DatasetState_DATASET_STATE_STREAMING   DatasetState = 2
+	// It needs a person, and is not read meanwhile.
+	DatasetState_DATASET_STATE_PARKED DatasetState = 3
+	// It is no longer part of the flow.
+	DatasetState_DATASET_STATE_REMOVED DatasetState = 4
+)
+
+// Enum value maps for DatasetState.
+var (
+	DatasetState_name = map[int32]string{
+		0: "DATASET_STATE_UNSPECIFIED",
+		1: "DATASET_STATE_LOADING",
+		2: "DATASET_STATE_STREAMING",
+		3: "DATASET_STATE_PARKED",
+		4: "DATASET_STATE_REMOVED",
+	}
+	DatasetState_value = map[string]int32{
+		"DATASET_STATE_UNSPECIFIED": 0,
+		"DATASET_STATE_LOADING":     1,
+		"DATASET_STATE_STREAMING":   2,
+		"DATASET_STATE_PARKED":      3,
+		"DATASET_STATE_REMOVED":     4,
+	}
+)
+
+func (x DatasetState) Enum() *DatasetState {
+	p := new(DatasetState)
+	*p = x
+	return p
+}
+
+func (x DatasetState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DatasetState) Descriptor() protoreflect.EnumDescriptor {
+	return file_runnel_plugin_v1_source_proto_enumTypes[0].Descriptor()
+}
+
+func (DatasetState) Type() protoreflect.EnumType {
+	return &file_runnel_plugin_v1_source_proto_enumTypes[0]
+}
+
+func (x DatasetState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DatasetState.Descriptor instead.
+func (DatasetState) EnumDescriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{0}
+}
+
 // A part of a source that one task reads in order.
 type Split struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -542,8 +599,11 @@ type Layout struct {
 	// Send the verbatim records beside the rows.
 	KeepRaw bool `protobuf:"varint,2,opt,name=keep_raw,json=keepRaw,proto3" json:"keep_raw,omitempty"`
 	// Send the columns that have no type yet, as Arrow's null type.
-	KeepUntyped   bool   `protobuf:"varint,3,opt,name=keep_untyped,json=keepUntyped,proto3" json:"keep_untyped,omitempty"`
-	Misfit        Misfit `protobuf:"varint,4,opt,name=misfit,proto3,enum=runnel.plugin.v1.Misfit" json:"misfit,omitempty"`
+	KeepUntyped bool   `protobuf:"varint,3,opt,name=keep_untyped,json=keepUntyped,proto3" json:"keep_untyped,omitempty"`
+	Misfit      Misfit `protobuf:"varint,4,opt,name=misfit,proto3,enum=runnel.plugin.v1.Misfit" json:"misfit,omitempty"`
+	Needs       *Needs `protobuf:"bytes,5,opt,name=needs,proto3" json:"needs,omitempty"`
+	// Why the target cannot take the dataset. Nothing else is set then.
+	Refusal       string `protobuf:"bytes,6,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,20 +666,188 @@ func (x *Layout) GetMisfit() Misfit {
 	return Misfit_MISFIT_UNSPECIFIED
 }
 
+func (x *Layout) GetNeeds() *Needs {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Layout) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+// What a flow needs of a source's changes. Columns have the source's names.
+type Needs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The columns that make the target's key.
+	Keys []string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The columns that must not be absent from an inserted or updated row.
+	Whole []string `protobuf:"bytes,2,rep,name=whole,proto3" json:"whole,omitempty"`
+	// Send each update's old row, where the log has it.
+	Before bool `protobuf:"varint,3,opt,name=before,proto3" json:"before,omitempty"`
+	// The target keeps only each key's latest row.
+	Latest bool `protobuf:"varint,4,opt,name=latest,proto3" json:"latest,omitempty"`
+	// The target does not hold what earlier rows would have made of it.
+	Reload        bool `protobuf:"varint,5,opt,name=reload,proto3" json:"reload,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Needs) Reset() {
+	*x = Needs{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Needs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Needs) ProtoMessage() {}
+
+func (x *Needs) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Needs.ProtoReflect.Descriptor instead.
+func (*Needs) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Needs) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Needs) GetWhole() []string {
+	if x != nil {
+		return x.Whole
+	}
+	return nil
+}
+
+func (x *Needs) GetBefore() bool {
+	if x != nil {
+		return x.Before
+	}
+	return false
+}
+
+func (x *Needs) GetLatest() bool {
+	if x != nil {
+		return x.Latest
+	}
+	return false
+}
+
+func (x *Needs) GetReload() bool {
+	if x != nil {
+		return x.Reload
+	}
+	return false
+}
+
+type DatasetStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	State   DatasetState           `protobuf:"varint,2,opt,name=state,proto3,enum=runnel.plugin.v1.DatasetState" json:"state,omitempty"`
+	// The cause and the fix.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// The target differs from the source until the dataset is reloaded.
+	Diverged      bool `protobuf:"varint,4,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DatasetStatus) Reset() {
+	*x = DatasetStatus{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DatasetStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DatasetStatus) ProtoMessage() {}
+
+func (x *DatasetStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DatasetStatus.ProtoReflect.Descriptor instead.
+func (*DatasetStatus) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DatasetStatus) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
+func (x *DatasetStatus) GetState() DatasetState {
+	if x != nil {
+		return x.State
+	}
+	return DatasetState_DATASET_STATE_UNSPECIFIED
+}
+
+func (x *DatasetStatus) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *DatasetStatus) GetDiverged() bool {
+	if x != nil {
+		return x.Diverged
+	}
+	return false
+}
+
 type Lag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How much is left to read; -1 where the source cannot tell.
 	Records int64 `protobuf:"varint,1,opt,name=records,proto3" json:"records,omitempty"`
 	Bytes   int64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The source's own time of the newest record read, in epoch ms, or zero.
-	NewestMs      int64 `protobuf:"varint,3,opt,name=newest_ms,json=newestMs,proto3" json:"newest_ms,omitempty"`
+	NewestMs int64 `protobuf:"varint,3,opt,name=newest_ms,json=newestMs,proto3" json:"newest_ms,omitempty"`
+	// All that the source held at this time of the plugin's clock, in epoch ms, has been sent.
+	CompleteMs    int64 `protobuf:"varint,4,opt,name=complete_ms,json=completeMs,proto3" json:"complete_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lag) Reset() {
 	*x = Lag{}
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +859,7 @@ func (x *Lag) String() string {
 func (*Lag) ProtoMessage() {}
 
 func (x *Lag) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +872,7 @@ func (x *Lag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lag.ProtoReflect.Descriptor instead.
 func (*Lag) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{9}
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lag) GetRecords() int64 {
@@ -668,6 +896,13 @@ func (x *Lag) GetNewestMs() int64 {
 	return 0
 }
 
+func (x *Lag) GetCompleteMs() int64 {
+	if x != nil {
+		return x.CompleteMs
+	}
+	return 0
+}
+
 // Either a proposal alone, or a batch. Any part of a batch may be missing.
 type ReadResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -683,15 +918,18 @@ type ReadResponse struct {
 	DataLossEvents int64 `protobuf:"varint,7,opt,name=data_loss_events,json=dataLossEvents,proto3" json:"data_loss_events,omitempty"`
 	Lag            *Lag  `protobuf:"bytes,8,opt,name=lag,proto3" json:"lag,omitempty"`
 	// No checkpoint may fall between this batch and the next.
-	Hold          bool      `protobuf:"varint,9,opt,name=hold,proto3" json:"hold,omitempty"`
-	Proposal      *Proposal `protobuf:"bytes,10,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	Hold     bool             `protobuf:"varint,9,opt,name=hold,proto3" json:"hold,omitempty"`
+	Proposal *Proposal        `protobuf:"bytes,10,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	Statuses []*DatasetStatus `protobuf:"bytes,11,rep,name=statuses,proto3" json:"statuses,omitempty"`
+	// The positions now hold every ReloadRequest up to this id.
+	ReloadTaken   uint64 `protobuf:"varint,12,opt,name=reload_taken,json=reloadTaken,proto3" json:"reload_taken,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +941,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +954,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{10}
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadResponse) GetBody() []byte {
@@ -789,6 +1027,20 @@ func (x *ReadResponse) GetProposal() *Proposal {
 	return nil
 }
 
+func (x *ReadResponse) GetStatuses() []*DatasetStatus {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+func (x *ReadResponse) GetReloadTaken() uint64 {
+	if x != nil {
+		return x.ReloadTaken
+	}
+	return 0
+}
+
 type AckRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Splits        []*Split               `protobuf:"bytes,1,rep,name=splits,proto3" json:"splits,omitempty"`
@@ -798,7 +1050,7 @@ type AckRequest struct {
 
 func (x *AckRequest) Reset() {
 	*x = AckRequest{}
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +1062,7 @@ func (x *AckRequest) String() string {
 func (*AckRequest) ProtoMessage() {}
 
 func (x *AckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +1075,7 @@ func (x *AckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckRequest.ProtoReflect.Descriptor instead.
 func (*AckRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{11}
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AckRequest) GetSplits() []*Split {
@@ -841,7 +1093,7 @@ type AckResponse struct {
 
 func (x *AckResponse) Reset() {
 	*x = AckResponse{}
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1105,7 @@ func (x *AckResponse) String() string {
 func (*AckResponse) ProtoMessage() {}
 
 func (x *AckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_source_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1118,97 @@ func (x *AckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckResponse.ProtoReflect.Descriptor instead.
 func (*AckResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{12}
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{14}
+}
+
+type ReloadRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises with every request.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty means all.
+	Datasets      []*Dataset `protobuf:"bytes,2,rep,name=datasets,proto3" json:"datasets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadRequest) Reset() {
+	*x = ReloadRequest{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadRequest) ProtoMessage() {}
+
+func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
+func (*ReloadRequest) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReloadRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ReloadRequest) GetDatasets() []*Dataset {
+	if x != nil {
+		return x.Datasets
+	}
+	return nil
+}
+
+type ReloadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadResponse) Reset() {
+	*x = ReloadResponse{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadResponse) ProtoMessage() {}
+
+func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
+func (*ReloadResponse) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{16}
 }
 
 var File_runnel_plugin_v1_source_proto protoreflect.FileDescriptor
@@ -911,16 +1253,31 @@ const file_runnel_plugin_v1_source_proto_rawDesc = "" +
 	"\fNoMoreSplits\"W\n" +
 	"\bProposal\x123\n" +
 	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x12\x16\n" +
-	"\x06schema\x18\x02 \x01(\fR\x06schema\"\x90\x01\n" +
+	"\x06schema\x18\x02 \x01(\fR\x06schema\"\xd9\x01\n" +
 	"\x06Layout\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\fR\x06schema\x12\x19\n" +
 	"\bkeep_raw\x18\x02 \x01(\bR\akeepRaw\x12!\n" +
 	"\fkeep_untyped\x18\x03 \x01(\bR\vkeepUntyped\x120\n" +
-	"\x06misfit\x18\x04 \x01(\x0e2\x18.runnel.plugin.v1.MisfitR\x06misfit\"R\n" +
+	"\x06misfit\x18\x04 \x01(\x0e2\x18.runnel.plugin.v1.MisfitR\x06misfit\x12-\n" +
+	"\x05needs\x18\x05 \x01(\v2\x17.runnel.plugin.v1.NeedsR\x05needs\x12\x18\n" +
+	"\arefusal\x18\x06 \x01(\tR\arefusal\"y\n" +
+	"\x05Needs\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\x12\x14\n" +
+	"\x05whole\x18\x02 \x03(\tR\x05whole\x12\x16\n" +
+	"\x06before\x18\x03 \x01(\bR\x06before\x12\x16\n" +
+	"\x06latest\x18\x04 \x01(\bR\x06latest\x12\x16\n" +
+	"\x06reload\x18\x05 \x01(\bR\x06reload\"\xb0\x01\n" +
+	"\rDatasetStatus\x123\n" +
+	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x124\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1e.runnel.plugin.v1.DatasetStateR\x05state\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1a\n" +
+	"\bdiverged\x18\x04 \x01(\bR\bdiverged\"s\n" +
 	"\x03Lag\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\x03R\arecords\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x1b\n" +
-	"\tnewest_ms\x18\x03 \x01(\x03R\bnewestMs\"\x92\x03\n" +
+	"\tnewest_ms\x18\x03 \x01(\x03R\bnewestMs\x12\x1f\n" +
+	"\vcomplete_ms\x18\x04 \x01(\x03R\n" +
+	"completeMs\"\xf2\x03\n" +
 	"\fReadResponse\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x125\n" +
 	"\x06header\x18\x02 \x01(\v2\x1d.runnel.plugin.v1.BatchHeaderR\x06header\x128\n" +
@@ -932,15 +1289,28 @@ const file_runnel_plugin_v1_source_proto_rawDesc = "" +
 	"\x03lag\x18\b \x01(\v2\x15.runnel.plugin.v1.LagR\x03lag\x12\x12\n" +
 	"\x04hold\x18\t \x01(\bR\x04hold\x126\n" +
 	"\bproposal\x18\n" +
-	" \x01(\v2\x1a.runnel.plugin.v1.ProposalR\bproposal\"=\n" +
+	" \x01(\v2\x1a.runnel.plugin.v1.ProposalR\bproposal\x12;\n" +
+	"\bstatuses\x18\v \x03(\v2\x1f.runnel.plugin.v1.DatasetStatusR\bstatuses\x12!\n" +
+	"\freload_taken\x18\f \x01(\x04R\vreloadTaken\"=\n" +
 	"\n" +
 	"AckRequest\x12/\n" +
 	"\x06splits\x18\x01 \x03(\v2\x17.runnel.plugin.v1.SplitR\x06splits\"\r\n" +
-	"\vAckResponse2\xeb\x01\n" +
+	"\vAckResponse\"V\n" +
+	"\rReloadRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x125\n" +
+	"\bdatasets\x18\x02 \x03(\v2\x19.runnel.plugin.v1.DatasetR\bdatasets\"\x10\n" +
+	"\x0eReloadResponse*\x9a\x01\n" +
+	"\fDatasetState\x12\x1d\n" +
+	"\x19DATASET_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15DATASET_STATE_LOADING\x10\x01\x12\x1b\n" +
+	"\x17DATASET_STATE_STREAMING\x10\x02\x12\x18\n" +
+	"\x14DATASET_STATE_PARKED\x10\x03\x12\x19\n" +
+	"\x15DATASET_STATE_REMOVED\x10\x042\xb8\x02\n" +
 	"\rSourceService\x12K\n" +
 	"\x06Splits\x12\x1f.runnel.plugin.v1.SplitsRequest\x1a .runnel.plugin.v1.SplitsResponse\x12I\n" +
 	"\x04Read\x12\x1d.runnel.plugin.v1.ReadRequest\x1a\x1e.runnel.plugin.v1.ReadResponse(\x010\x01\x12B\n" +
-	"\x03Ack\x12\x1c.runnel.plugin.v1.AckRequest\x1a\x1d.runnel.plugin.v1.AckResponseB/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
+	"\x03Ack\x12\x1c.runnel.plugin.v1.AckRequest\x1a\x1d.runnel.plugin.v1.AckResponse\x12K\n" +
+	"\x06Reload\x12\x1f.runnel.plugin.v1.ReloadRequest\x1a .runnel.plugin.v1.ReloadResponseB/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
 
 var (
 	file_runnel_plugin_v1_source_proto_rawDescOnce sync.Once
@@ -954,58 +1324,71 @@ func file_runnel_plugin_v1_source_proto_rawDescGZIP() []byte {
 	return file_runnel_plugin_v1_source_proto_rawDescData
 }
 
-var file_runnel_plugin_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_runnel_plugin_v1_source_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_runnel_plugin_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_runnel_plugin_v1_source_proto_goTypes = []any{
-	(*Split)(nil),          // 0: runnel.plugin.v1.Split
-	(*Position)(nil),       // 1: runnel.plugin.v1.Position
-	(*SplitsRequest)(nil),  // 2: runnel.plugin.v1.SplitsRequest
-	(*Restored)(nil),       // 3: runnel.plugin.v1.Restored
-	(*SplitsResponse)(nil), // 4: runnel.plugin.v1.SplitsResponse
-	(*ReadRequest)(nil),    // 5: runnel.plugin.v1.ReadRequest
-	(*NoMoreSplits)(nil),   // 6: runnel.plugin.v1.NoMoreSplits
-	(*Proposal)(nil),       // 7: runnel.plugin.v1.Proposal
-	(*Layout)(nil),         // 8: runnel.plugin.v1.Layout
-	(*Lag)(nil),            // 9: runnel.plugin.v1.Lag
-	(*ReadResponse)(nil),   // 10: runnel.plugin.v1.ReadResponse
-	(*AckRequest)(nil),     // 11: runnel.plugin.v1.AckRequest
-	(*AckResponse)(nil),    // 12: runnel.plugin.v1.AckResponse
-	nil,                    // 13: runnel.plugin.v1.Restored.StateEntry
-	nil,                    // 14: runnel.plugin.v1.SplitsResponse.SetStateEntry
-	(*Dataset)(nil),        // 15: runnel.plugin.v1.Dataset
-	(Misfit)(0),            // 16: runnel.plugin.v1.Misfit
-	(*BatchHeader)(nil),    // 17: runnel.plugin.v1.BatchHeader
-	(*Reject)(nil),         // 18: runnel.plugin.v1.Reject
+	(DatasetState)(0),      // 0: runnel.plugin.v1.DatasetState
+	(*Split)(nil),          // 1: runnel.plugin.v1.Split
+	(*Position)(nil),       // 2: runnel.plugin.v1.Position
+	(*SplitsRequest)(nil),  // 3: runnel.plugin.v1.SplitsRequest
+	(*Restored)(nil),       // 4: runnel.plugin.v1.Restored
+	(*SplitsResponse)(nil), // 5: runnel.plugin.v1.SplitsResponse
+	(*ReadRequest)(nil),    // 6: runnel.plugin.v1.ReadRequest
+	(*NoMoreSplits)(nil),   // 7: runnel.plugin.v1.NoMoreSplits
+	(*Proposal)(nil),       // 8: runnel.plugin.v1.Proposal
+	(*Layout)(nil),         // 9: runnel.plugin.v1.Layout
+	(*Needs)(nil),          // 10: runnel.plugin.v1.Needs
+	(*DatasetStatus)(nil),  // 11: runnel.plugin.v1.DatasetStatus
+	(*Lag)(nil),            // 12: runnel.plugin.v1.Lag
+	(*ReadResponse)(nil),   // 13: runnel.plugin.v1.ReadResponse
+	(*AckRequest)(nil),     // 14: runnel.plugin.v1.AckRequest
+	(*AckResponse)(nil),    // 15: runnel.plugin.v1.AckResponse
+	(*ReloadRequest)(nil),  // 16: runnel.plugin.v1.ReloadRequest
+	(*ReloadResponse)(nil), // 17: runnel.plugin.v1.ReloadResponse
+	nil,                    // 18: runnel.plugin.v1.Restored.StateEntry
+	nil,                    // 19: runnel.plugin.v1.SplitsResponse.SetStateEntry
+	(*Dataset)(nil),        // 20: runnel.plugin.v1.Dataset
+	(Misfit)(0),            // 21: runnel.plugin.v1.Misfit
+	(*BatchHeader)(nil),    // 22: runnel.plugin.v1.BatchHeader
+	(*Reject)(nil),         // 23: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_source_proto_depIdxs = []int32{
-	15, // 0: runnel.plugin.v1.Split.dataset:type_name -> runnel.plugin.v1.Dataset
-	3,  // 1: runnel.plugin.v1.SplitsRequest.restored:type_name -> runnel.plugin.v1.Restored
-	0,  // 2: runnel.plugin.v1.SplitsRequest.finished:type_name -> runnel.plugin.v1.Split
-	13, // 3: runnel.plugin.v1.Restored.state:type_name -> runnel.plugin.v1.Restored.StateEntry
-	0,  // 4: runnel.plugin.v1.Restored.active:type_name -> runnel.plugin.v1.Split
-	0,  // 5: runnel.plugin.v1.SplitsResponse.add:type_name -> runnel.plugin.v1.Split
-	14, // 6: runnel.plugin.v1.SplitsResponse.set_state:type_name -> runnel.plugin.v1.SplitsResponse.SetStateEntry
-	0,  // 7: runnel.plugin.v1.ReadRequest.assign:type_name -> runnel.plugin.v1.Split
-	6,  // 8: runnel.plugin.v1.ReadRequest.no_more_splits:type_name -> runnel.plugin.v1.NoMoreSplits
-	8,  // 9: runnel.plugin.v1.ReadRequest.layout:type_name -> runnel.plugin.v1.Layout
-	15, // 10: runnel.plugin.v1.Proposal.dataset:type_name -> runnel.plugin.v1.Dataset
-	16, // 11: runnel.plugin.v1.Layout.misfit:type_name -> runnel.plugin.v1.Misfit
-	17, // 12: runnel.plugin.v1.ReadResponse.header:type_name -> runnel.plugin.v1.BatchHeader
-	1,  // 13: runnel.plugin.v1.ReadResponse.positions:type_name -> runnel.plugin.v1.Position
-	18, // 14: runnel.plugin.v1.ReadResponse.rejects:type_name -> runnel.plugin.v1.Reject
-	9,  // 15: runnel.plugin.v1.ReadResponse.lag:type_name -> runnel.plugin.v1.Lag
-	7,  // 16: runnel.plugin.v1.ReadResponse.proposal:type_name -> runnel.plugin.v1.Proposal
-	0,  // 17: runnel.plugin.v1.AckRequest.splits:type_name -> runnel.plugin.v1.Split
-	2,  // 18: runnel.plugin.v1.SourceService.Splits:input_type -> runnel.plugin.v1.SplitsRequest
-	5,  // 19: runnel.plugin.v1.SourceService.Read:input_type -> runnel.plugin.v1.ReadRequest
-	11, // 20: runnel.plugin.v1.SourceService.Ack:input_type -> runnel.plugin.v1.AckRequest
-	4,  // 21: runnel.plugin.v1.SourceService.Splits:output_type -> runnel.plugin.v1.SplitsResponse
-	10, // 22: runnel.plugin.v1.SourceService.Read:output_type -> runnel.plugin.v1.ReadResponse
-	12, // 23: runnel.plugin.v1.SourceService.Ack:output_type -> runnel.plugin.v1.AckResponse
-	21, // [21:24] is the sub-list for method output_type
-	18, // [18:21] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	20, // 0: runnel.plugin.v1.Split.dataset:type_name -> runnel.plugin.v1.Dataset
+	4,  // 1: runnel.plugin.v1.SplitsRequest.restored:type_name -> runnel.plugin.v1.Restored
+	1,  // 2: runnel.plugin.v1.SplitsRequest.finished:type_name -> runnel.plugin.v1.Split
+	18, // 3: runnel.plugin.v1.Restored.state:type_name -> runnel.plugin.v1.Restored.StateEntry
+	1,  // 4: runnel.plugin.v1.Restored.active:type_name -> runnel.plugin.v1.Split
+	1,  // 5: runnel.plugin.v1.SplitsResponse.add:type_name -> runnel.plugin.v1.Split
+	19, // 6: runnel.plugin.v1.SplitsResponse.set_state:type_name -> runnel.plugin.v1.SplitsResponse.SetStateEntry
+	1,  // 7: runnel.plugin.v1.ReadRequest.assign:type_name -> runnel.plugin.v1.Split
+	7,  // 8: runnel.plugin.v1.ReadRequest.no_more_splits:type_name -> runnel.plugin.v1.NoMoreSplits
+	9,  // 9: runnel.plugin.v1.ReadRequest.layout:type_name -> runnel.plugin.v1.Layout
+	20, // 10: runnel.plugin.v1.Proposal.dataset:type_name -> runnel.plugin.v1.Dataset
+	21, // 11: runnel.plugin.v1.Layout.misfit:type_name -> runnel.plugin.v1.Misfit
+	10, // 12: runnel.plugin.v1.Layout.needs:type_name -> runnel.plugin.v1.Needs
+	20, // 13: runnel.plugin.v1.DatasetStatus.dataset:type_name -> runnel.plugin.v1.Dataset
+	0,  // 14: runnel.plugin.v1.DatasetStatus.state:type_name -> runnel.plugin.v1.DatasetState
+	22, // 15: runnel.plugin.v1.ReadResponse.header:type_name -> runnel.plugin.v1.BatchHeader
+	2,  // 16: runnel.plugin.v1.ReadResponse.positions:type_name -> runnel.plugin.v1.Position
+	23, // 17: runnel.plugin.v1.ReadResponse.rejects:type_name -> runnel.plugin.v1.Reject
+	12, // 18: runnel.plugin.v1.ReadResponse.lag:type_name -> runnel.plugin.v1.Lag
+	8,  // 19: runnel.plugin.v1.ReadResponse.proposal:type_name -> runnel.plugin.v1.Proposal
+	11, // 20: runnel.plugin.v1.ReadResponse.statuses:type_name -> runnel.plugin.v1.DatasetStatus
+	1,  // 21: runnel.plugin.v1.AckRequest.splits:type_name -> runnel.plugin.v1.Split
+	20, // 22: runnel.plugin.v1.ReloadRequest.datasets:type_name -> runnel.plugin.v1.Dataset
+	3,  // 23: runnel.plugin.v1.SourceService.Splits:input_type -> runnel.plugin.v1.SplitsRequest
+	6,  // 24: runnel.plugin.v1.SourceService.Read:input_type -> runnel.plugin.v1.ReadRequest
+	14, // 25: runnel.plugin.v1.SourceService.Ack:input_type -> runnel.plugin.v1.AckRequest
+	16, // 26: runnel.plugin.v1.SourceService.Reload:input_type -> runnel.plugin.v1.ReloadRequest
+	5,  // 27: runnel.plugin.v1.SourceService.Splits:output_type -> runnel.plugin.v1.SplitsResponse
+	13, // 28: runnel.plugin.v1.SourceService.Read:output_type -> runnel.plugin.v1.ReadResponse
+	15, // 29: runnel.plugin.v1.SourceService.Ack:output_type -> runnel.plugin.v1.AckResponse
+	17, // 30: runnel.plugin.v1.SourceService.Reload:output_type -> runnel.plugin.v1.ReloadResponse
+	27, // [27:31] is the sub-list for method output_type
+	23, // [23:27] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_source_proto_init() }
@@ -1024,13 +1407,14 @@ func file_runnel_plugin_v1_source_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_source_proto_rawDesc), len(file_runnel_plugin_v1_source_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   15,
+			NumEnums:      1,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_runnel_plugin_v1_source_proto_goTypes,
 		DependencyIndexes: file_runnel_plugin_v1_source_proto_depIdxs,
+		EnumInfos:         file_runnel_plugin_v1_source_proto_enumTypes,
 		MessageInfos:      file_runnel_plugin_v1_source_proto_msgTypes,
 	}.Build()
 	File_runnel_plugin_v1_source_proto = out.File

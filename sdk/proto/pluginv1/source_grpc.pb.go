@@ -22,6 +22,7 @@ const (
 	SourceService_Splits_FullMethodName = "/runnel.plugin.v1.SourceService/Splits"
 	SourceService_Read_FullMethodName   = "/runnel.plugin.v1.SourceService/Read"
 	SourceService_Ack_FullMethodName    = "/runnel.plugin.v1.SourceService/Ack"
+	SourceService_Reload_FullMethodName = "/runnel.plugin.v1.SourceService/Reload"
 )
 
 // SourceServiceClient is the client API for SourceService service.
@@ -38,6 +39,8 @@ type SourceServiceClient interface {
 	Read(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReadRequest, ReadResponse], error)
 	// Says that everything before these positions is in the target.
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
+	// Asks that datasets be read again. It comes before the first Splits, or beside Read.
+	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
 }
 
 type sourceServiceClient struct {
@@ -81,6 +84,16 @@ func (c *sourceServiceClient) Ack(ctx context.Context, in *AckRequest, opts ...g
 	return out, nil
 }
 
+func (c *sourceServiceClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReloadResponse)
+	err := c.cc.Invoke(ctx, SourceService_Reload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SourceServiceServer is the server API for SourceService service.
 // All implementations must embed UnimplementedSourceServiceServer
 // for forward compatibility.
@@ -95,6 +108,8 @@ type SourceServiceServer interface {
 	Read(grpc.BidiStreamingServer[ReadRequest, ReadResponse]) error
 	// Says that everything before these positions is in the target.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
+	// Asks that datasets be read again. It comes before the first Splits, or beside Read.
+	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
 	mustEmbedUnimplementedSourceServiceServer()
 }
 
@@ -113,6 +128,9 @@ func (UnimplementedSourceServiceServer) Read(grpc.BidiStreamingServer[ReadReques
 }
 func (UnimplementedSourceServiceServer) Ack(context.Context, *AckRequest) (*AckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ack not implemented")
+}
+func (UnimplementedSourceServiceServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
 }
 func (UnimplementedSourceServiceServer) mustEmbedUnimplementedSourceServiceServer() {}
 func (UnimplementedSourceServiceServer) testEmbeddedByValue()                       {}
@@ -178,6 +196,24 @@ func _SourceService_Ack_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SourceService_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReloadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SourceServiceServer).Reload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SourceService_Reload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SourceServiceServer).Reload(ctx, req.(*ReloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SourceService_ServiceDesc is the grpc.ServiceDesc for SourceService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -192,6 +228,10 @@ var SourceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Ack",
 			Handler:    _SourceService_Ack_Handler,
+		},
+		{
+			MethodName: "Reload",
+			Handler:    _SourceService_Reload_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

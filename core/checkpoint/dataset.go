@@ -1,0 +1,56 @@
+package checkpoint
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// Dataset is what the hub knows of a dataset's target.
+type Dataset struct {
+	// DatasetStatus has no state unless the source reports one.
+	sdk.DatasetStatus
+	// Rejected counts the changes that have missed the target since its last reload began.
+	Rejected int64 `json:"rejected,omitempty"`
+	// Written says that the target has been given rows, by the recipe with this digest.
+	Written bool   `json:"written,omitempty"`
+	Recipe  string `json:"recipe,omitempty"`
+	// Stale says that a replica has lost those rows, or now has another recipe.
+	Stale bool `json:"stale,omitempty"`
+}
+
+// Datasets is sorted by name, and never changed in place.
+type Datasets []Dataset
+
+func (all Datasets) search(d sdk.Dataset) (int, bool) {
+	return slices.BinarySearchFunc(all, d, func(have Dataset, want sdk.Dataset) int {
+		return cmp.Or(cmp.Compare(have.Dataset.Namespace, want.Namespace), cmp.Compare(have.Dataset.Name, want.Name))
+	})
+}
+
+// Get returns a dataset's entry, which has no state if there was none.
+func (all Datasets) Get(d sdk.Dataset) Dataset {
+	if i, found := all.search(d); found {
+		return all[i]
+	}
+	return Dataset{DatasetStatus: sdk.DatasetStatus{Dataset: d}}
+}
+
+// With returns all with these entries set, or dropped if they say so.
+func (all Datasets) With(changed ...Dataset) Datasets {
+	if len(changed) == 0 {
+		return all
+	}
+	out := slices.Clone(all)
+	for _, d := range changed {
+		i, found := out.search(d.Dataset)
+		if found {
+			out = slices.Delete(out, i, i+1)
+		}
+		if d.State != sdk.Removed {
+			out = slices.Insert(out, i, d)
+		}
+	}
+	return out
+}

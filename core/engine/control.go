@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/host"
+)
+
+// control is how use cases reach whichever attempt is running.
+type control struct {
+	// reloads says that the state may hold a new request.
+	reloads chan struct{}
+	// commits asks for a checkpoint, and takes its outcome.
+	commits chan chan error
+	ended   chan struct{}
+
+	mu        sync.Mutex
+	observers []*Observer
+}
+
+// Observer sees each batch on its way to the sink, with its target's schema.
+type Observer func(rows host.Rows, target *arrow.Schema)
+
+func newControl() *control {
+	return &control{reloads: make(chan struct{}, 1), commits: make(chan chan error), ended: make(chan struct{})}
+}
+
+// ErrEnded says that a run ended while something waited for it.
+var ErrEnded = errors.New("the run has ended")
+
+// Ended closes once the run has ended and recorded that.
+func (r *Run) Ended() <-chan struct{} { return r.control.ended }
+
+// ReloadsChanged makes the run pass new reload requests to its source.
+func (r *Run) ReloadsChanged() {
+	select {
+	case r.control.reloads <- struct{}{}:
+	default:
+	}
+}
+
+// Commit returns once all that the run had handled before the call is in the target.
+func (r *Run) Commit(ctx context.Context) error {
+	for outcome := make(chan error, 1); ; {
+		select {
+		case r.control.commits <- outcome:
+			if <-outcome == nil {
+				return nil
+			}
+		case <-r.control.ended:
+			return ErrEnded
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Observe adds an observer, which is not called once stop has returned.
+func (r *Run) Observe(o Observer) (stop func()) {
+	c := r.control
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.observers = append(c.observers, &o)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.observers = slices.DeleteFunc(c.observers, func(other *Observer) bool { return other == &o })
+	}
+}
+
+func (c *control) show(rows host.Rows, target *arrow.Schema) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, o := range c.observers {
+		(*o)(rows, target)
+	}
+}
+
+// sendReloads gives the source the requests that no checkpoint holds and that it has not had.
+func (c *coordinator) sendReloads(ctx context.Context) error {
+	if c.sinkID != flow.SinkID || !c.shape.Source.Reloads {
+		return nil
+	}
+	var pending []sdk.ReloadRequest
+	c.opts.Store.View(func(s *state.State) { pending = slices.Clone(s.Flows[c.opts.Spec.Name].Pipelines[c.sinkID].Reloads) })
+	for _, req := range pending {
+		if req.ID <= c.reloadSent {
+			continue
+		}
+		if err := c.source.Reload(ctx, req); err != nil {
+			return err
+		}
+		c.reloadSent = req.ID
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+// Package secret seals what the hub stores and must not store in clear.
+package secret
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/runnelhq/runnel/internal/durable"
+)
+
+// KeyFile, in the data directory, holds the master key if none is given.
+const KeyFile = "master.key"
+
+// version is the first byte of sealed data. A nonce and AES-256-GCM's output follow.
+const version = 1
+
+// Key seals and opens data.
+type Key struct{ aead cipher.AEAD }
+
+// Load returns the key for master or, if that is empty, for the data directory's key
+// file, which it makes if need be. The caller must own the directory.
+func Load(master, dataDir string) (*Key, error) {
+	if master == "" {
+		path := filepath.Join(dataDir, KeyFile)
+		text, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			text = []byte(rand.Text() + rand.Text() + "\n")
+			err = durable.WriteFile(path, text, 0o600)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the master key: %w", err)
+		}
+		master = strings.TrimSpace(string(text))
+	}
+	if len(master) < 16 {
+		return nil, errors.New("the master key must have at least 16 characters; make one with: openssl rand -base64 32")
+	}
+	derived, err := hkdf.Key(sha256.New, []byte(master), nil, "runnel sealed data", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(derived)
+	if err != nil {
+		return nil, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	return &Key{aead}, err
+}
+
+// Seal encrypts data.
+func (k *Key) Seal(data []byte) []byte { return k.aead.Seal([]byte{version}, nil, data, nil) }
+
+// Open returns what Seal was given.
+func (k *Key) Open(sealed []byte) ([]byte, error) {
+	if len(sealed) == 0 || sealed[0] != version {
+		return nil, errors.New("it is sealed in a format that this Runnel does not read")
+	}
+	data, err := k.aead.Open(nil, nil, sealed[1:], nil)
+	if err != nil {
+		return nil, errors.New("it was sealed under another master key")
+	}
+	return data, nil
+}

@@ -1,0 +1,75 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/operator"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/host"
+)
+
+// launcher starts the plugin processes of a prepared flow for the engine.
+type launcher struct{ *Prepared }
+
+func (l launcher) Shape(id string) state.Connector {
+	n := l.nodes[id]
+	return state.Connector{
+		Plugin: n.Plugin, StateVersion: n.stateVersion, Resources: n.plan.Resources,
+		Reloads: n.role.Reloads(), Retains: n.role.Retains(),
+	}
+}
+
+func (l launcher) Recipe(d sdk.Dataset) operator.Recipe {
+	target := l.nodes[flow.SinkID].settingsOf(d)
+	return operator.Recipe{
+		Dataset: d, Steps: l.Spec.OperationsFor(d).Steps, Changes: engine.EmitsChanges(l.nodes[flow.SourceID].plan),
+		Keyed: target.plan.Keyed, DeleteWhen: target.deleteWhen,
+	}
+}
+
+func (l launcher) Locate(d sdk.Dataset, err error) error {
+	if wrong, ok := errors.AsType[*operator.SettingError](err); ok {
+		return l.nodes[flow.SinkID].settingsOf(d).config.PlaceOf(wrong.Setting).Errorf("%v", wrong.Err)
+	}
+	return l.Spec.OperationsFor(d).Locate(err)
+}
+
+func (l launcher) source(ctx context.Context, env sdk.Env) (*host.Plugin, error) {
+	env.KeyedTargets = map[string]bool{}
+	for name, target := range l.nodes[flow.SinkID].settings {
+		env.KeyedTargets[name] = target.plan.Keyed != nil
+	}
+	return l.nodes[flow.SourceID].open(ctx, env)
+}
+
+func (l launcher) Source(ctx context.Context, env sdk.Env) (engine.Source, error) {
+	p, err := l.source(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (l launcher) Sink(ctx context.Context, env sdk.Env) (engine.Sink, error) {
+	n := l.nodes[env.Task.Node]
+	p, err := n.open(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	return sink{p, n.plan}, nil
+}
+
+type sink struct {
+	*host.Plugin
+	plan sdk.Plan
+}
+
+func (s sink) Planned() sdk.Plan { return s.plan }
+
+func (s sink) Writer(ctx context.Context, replies host.Replies) (engine.Writer, error) {
+	return s.NewWriter(ctx, replies)
+}
