@@ -1,11 +1,13 @@
 package server
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/service"
@@ -19,10 +21,16 @@ func (a api) flows(c *gin.Context) {
 		c.JSON(refusal(err))
 		return
 	}
-	out := []client.Flow{}
-	for _, f := range flows {
-		out = append(out, flowOf(f))
+	out := make([]client.Flow, len(flows))
+	var asking errgroup.Group
+	asking.SetLimit(8)
+	for i, f := range flows {
+		asking.Go(func() error {
+			out[i] = FlowOf(c.Request.Context(), a.hub, f)
+			return nil
+		})
 	}
+	_ = asking.Wait()
 	c.JSON(http.StatusOK, out)
 }
 
@@ -32,20 +40,27 @@ func (a api) flow(c *gin.Context) {
 		c.JSON(refusal(err))
 		return
 	}
-	c.JSON(http.StatusOK, flowOf(f))
+	c.JSON(http.StatusOK, FlowOf(c.Request.Context(), a.hub, f))
 }
 
-func flowOf(f service.Flow) client.Flow {
+// FlowOf is a flow as the API shows it. It asks the source what that retains.
+func FlowOf(ctx context.Context, hub *service.Service, f service.Flow) client.Flow {
 	end := func(c state.Connector) string {
 		if len(c.Resources) == 0 {
 			return c.Plugin
 		}
 		return strings.Join(c.Resources, ", ")
 	}
-	return client.Flow{
+	out := client.Flow{
 		JobStatus: JobStatus(f.Status), Source: end(f.Shape.Source), Sink: end(f.Shape.Sink),
 		TotalProcessedRows: f.Total.Processed, TotalRejectedRows: f.Total.TotalRejected(), KeptRejects: f.KeptRejects,
 	}
+	if kept, err := hub.Retained(ctx, f); err != nil {
+		out.RetainedError = err.Error()
+	} else if kept.Holder != "" {
+		out.RetainedBy, out.RetainedBytes = kept.Holder, &kept.Bytes
+	}
+	return out
 }
 
 // JobStatus is a run's status as the API shows it.
@@ -63,6 +78,13 @@ func JobStatus(s engine.Status) client.JobStatus {
 		SourceLag: known(s.Lag.Records), SourceLagBytes: known(s.Lag.Bytes), SourceLagMs: known(s.LagMs(time.Now())),
 		LastCompletedCheckpointID: s.Checkpoint, CheckpointDurationMs: s.CheckpointTook.Milliseconds(),
 		RetryCount: s.Retries, ErrorMessage: s.Error, ErrorSinkError: s.ErrorSinkError,
+	}
+	for _, d := range s.Datasets {
+		if d.State != 0 {
+			out.Datasets = append(out.Datasets, client.DatasetStatus{
+				Name: d.Dataset.String(), State: d.State.String(), Diverged: d.Differs(), RejectedChanges: d.Rejected, Message: d.Explain(),
+			})
+		}
 	}
 	if out.RejectsByReason == nil {
 		out.RejectsByReason = map[string]int64{}

@@ -17,10 +17,7 @@ func (a api) sql(c *gin.Context) {
 	var req struct {
 		SQL string `json:"sql"`
 	}
-	dec := json.NewDecoder(c.Request.Body)
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&req); err != nil {
-		badRequest(c, err)
+	if !readBody(c, &req) {
 		return
 	}
 	c.Header("Content-Type", "application/json")

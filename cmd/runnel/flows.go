@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +21,7 @@ func flowsCommand(h *hub) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "flows COMMAND",
-		Short: "Validate flow files, and look at flows, whether or not they are running",
+		Short: "Validate flow files, and manage flows, whether or not they are running",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -43,7 +45,7 @@ func flowsCommand(h *hub) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return h.connect(cmd.Context(), nil, func(c *client.Client) error { return showFlow(cmd.Context(), c, args[0], asJSON) })
 		},
-	}, rejectsCommand(h, &asJSON))
+	}, rejectsCommand(h, &asJSON), stopCommand(h), deleteCommand(h), resnapshotCommand(h), verifyCommand(h, &asJSON))
 	return cmd
 }
 
@@ -103,19 +105,29 @@ func listFlows(ctx context.Context, c *client.Client, asJSON bool) error {
 		return printJSON(flows)
 	}
 	t := &table{out: os.Stdout}
-	err = t.add("NAME", "STATUS", "ROWS", "REJECTED", "LAG", "PIPELINE")
+	err = t.add("NAME", "STATUS", "ROWS", "REJECTED", "LAG", "RETAINED", "PIPELINE")
 	for _, f := range flows {
+		retained := "-"
+		if f.RetainedBytes != nil {
+			retained = sizeOf(*f.RetainedBytes)
+		} else if f.RetainedError != "" {
+			retained = "unknown"
+		}
 		err = errors.Join(err, t.add(f.Name, statusOf(f), grouped(f.TotalProcessedRows), grouped(f.TotalRejectedRows),
-			lagOf(f.JobStatus), f.Source+" -> "+f.Sink))
+			lagOf(f.JobStatus), retained, f.Source+" -> "+f.Sink))
 	}
 	return errors.Join(err, t.flush())
 }
 
 func statusOf(f client.Flow) string {
-	if f.Phase == "" {
+	notes := tablesOf(f.JobStatus)
+	if f.Phase != "" {
+		notes = append([]string{f.Phase}, notes...)
+	}
+	if len(notes) == 0 {
 		return f.Status
 	}
-	return f.Status + " (" + f.Phase + ")"
+	return f.Status + " (" + strings.Join(notes, ", ") + ")"
 }
 
 func showFlow(ctx context.Context, c *client.Client, name string, asJSON bool) error {
@@ -131,11 +143,23 @@ func showFlow(ctx context.Context, c *client.Client, name string, asJSON bool) e
 		{"All runs", counted(f.TotalProcessedRows, "row") + ", " + grouped(f.TotalRejectedRows) + " rejected"},
 		{"Kept rejects", grouped(f.KeptRejects)}, {"Lag", lagOf(f.JobStatus)},
 		{"Checkpoint", strconv.FormatUint(f.LastCompletedCheckpointID, 10)}, {"Retries", grouped(f.RetryCount)},
-		{"Error", f.ErrorMessage}, {"Error sink", f.ErrorSinkError},
+		{"Retained", cmp.Or(retentionOf(f), f.RetainedError)}, {"Error", f.ErrorMessage}, {"Error sink", f.ErrorSinkError},
 	} {
 		if line[1] != "" {
 			fmt.Printf("%-13s %s\n", line[0]+":", printable(line[1]))
 		}
+	}
+	label := "Tables:"
+	for _, d := range f.Datasets {
+		line := d.Name + ": " + d.State
+		if d.Diverged {
+			line += ", diverged"
+		}
+		if d.Message != "" {
+			line += ": " + d.Message
+		}
+		fmt.Printf("%-13s %s\n", label, printable(line))
+		label = ""
 	}
 	return nil
 }

@@ -101,14 +101,21 @@ func (p *progress) update(now time.Time, s client.JobStatus) {
 		p.rate = p.shown.rateTo(now, s.ProcessedRows)
 	}
 	line := fmt.Sprintf("%s: %s · %s rows/s · lag %s · checkpoint %d", s.Name, countsOf(s), grouped(p.rate), lagOf(s), s.LastCompletedCheckpointID)
+	line = strings.Join(append([]string{line}, tablesOf(s)...), " · ")
 	if s.Phase != engine.PhaseReading {
 		line = fmt.Sprintf("%s %s: %s %s", s.Name, s.Phase, countsOf(s), printable(s.ErrorMessage))
 	}
 	p.screen.show(line)
 
 	if now.Sub(p.logged.at) >= p.logEvery-p.period()/2 {
-		p.log.Info("progress", "phase", s.Phase, "rows", s.ProcessedRows, "rowsPerSecond", p.logged.rateTo(now, s.ProcessedRows),
-			"rejected", s.RejectedRows, "lag", lagOf(s), "checkpoint", s.LastCompletedCheckpointID)
+		fields := []any{
+			"phase", s.Phase, "rows", s.ProcessedRows, "rowsPerSecond", p.logged.rateTo(now, s.ProcessedRows),
+			"rejected", s.RejectedRows, "lag", lagOf(s), "checkpoint", s.LastCompletedCheckpointID,
+		}
+		if notes := tablesOf(s); len(notes) > 0 {
+			fields = append(fields, "tables", strings.Join(notes, ", "))
+		}
+		p.log.Info("progress", fields...)
 	}
 }
 
@@ -132,12 +139,28 @@ func countsOf(s client.JobStatus) string {
 	return strings.Join(parts, ", ") + " (" + strings.Join(reasons, ", ") + ")"
 }
 
+// tablesOf counts the tables that are not simply streaming.
+func tablesOf(s client.JobStatus) (notes []string) {
+	counts := map[string]int64{}
+	for _, d := range s.Datasets {
+		if counts[d.State]++; d.Diverged {
+			counts["diverged"]++
+		}
+	}
+	for _, state := range []string{"loading", "parked", "diverged"} {
+		if counts[state] > 0 {
+			notes = append(notes, counted(counts[state], "table")+" "+state)
+		}
+	}
+	return notes
+}
+
 func lagOf(s client.JobStatus) string {
 	var parts []string
 	if s.SourceLag != nil {
 		parts = append(parts, grouped(*s.SourceLag)+" rec")
 	} else if s.SourceLagBytes != nil {
-		parts = append(parts, grouped(*s.SourceLagBytes)+" bytes")
+		parts = append(parts, sizeOf(*s.SourceLagBytes))
 	}
 	if s.SourceLagMs != nil {
 		parts = append(parts, roundTime(time.Duration(*s.SourceLagMs)*time.Millisecond).String())

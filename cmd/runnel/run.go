@@ -85,6 +85,10 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 	err = watch(ctx, r, signals, &progress{screen: screen, log: log, logEvery: f.logEvery})
 	status := server.JobStatus(r.Status())
 	fmt.Fprintln(os.Stderr, summary(status, h.dataDir))
+	// A killed run must end at once, and asking the source could take seconds.
+	if flow, gone := s.Flow(ctx, spec.Name); gone == nil && status.Status != engine.Killed {
+		warnOfRetention(server.FlowOf(ctx, s, flow), h.dataDir)
+	}
 	if f.json {
 		return errors.Join(err, printJSON(status))
 	}
@@ -126,6 +130,11 @@ func watch(ctx context.Context, r *engine.Run, signals <-chan os.Signal, p *prog
 func summary(s client.JobStatus, dataDir string) string {
 	took := time.Duration(s.EndTime-s.StartTime) * time.Millisecond
 	text := fmt.Sprintf("%s %s after %s: %s", s.Name, s.Status, roundTime(took), countsOf(s))
+	for _, d := range s.Datasets {
+		if d.Diverged && d.State != "parked" {
+			text += "\n" + printable(d.Name+" has diverged: "+d.Message)
+		}
+	}
 	if s.RejectedRows > 0 {
 		text += fmt.Sprintf("\nTo see the rejected records: runnel flows rejects %s --data-dir %s", shellWord(s.Name), shellWord(dataDir))
 	}

@@ -118,3 +118,14 @@ func counted(n int64, noun string) string {
 	}
 	return grouped(n) + " " + noun
 }
+
+func sizeOf(bytes int64) string {
+	if bytes < 1000 {
+		return counted(bytes, "byte")
+	}
+	size, units := float64(bytes)/1000, "kMGTPE"
+	for ; size >= 1000; units = units[1:] {
+		size /= 1000
+	}
+	return strconv.FormatFloat(size, 'f', 1, 64) + " " + units[:1] + "B"
+}

@@ -16,8 +16,26 @@ type Dataset struct {
 	// Written says that the target has been given rows, by the recipe with this digest.
 	Written bool   `json:"written,omitempty"`
 	Recipe  string `json:"recipe,omitempty"`
+	// Keys are the columns of a keyed target's key.
+	Keys []string `json:"keys,omitempty"`
 	// Stale says that a replica has lost those rows, or now has another recipe.
 	Stale bool `json:"stale,omitempty"`
+}
+
+// Differs reports whether the target is known to differ from the source.
+func (d Dataset) Differs() bool { return d.Diverged || d.Stale || d.Rejected > 0 }
+
+// Explain says what is wrong with the dataset, if anything is.
+func (d Dataset) Explain() string {
+	switch {
+	case d.Message != "":
+		return d.Message
+	case d.Rejected > 0:
+		return "changes were rejected: see `runnel flows rejects`, mend their cause, then run `runnel flows resnapshot`"
+	case d.Stale:
+		return "the target or the flow's operations have changed: run `runnel flows resnapshot`"
+	}
+	return ""
 }
 
 // Datasets is sorted by name, and never changed in place.

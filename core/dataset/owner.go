@@ -25,6 +25,8 @@ type Owner struct {
 	target sdk.Target
 	// keys are the columns that make a keyed target's key.
 	keys []string
+	// wanted is what Propose last returned.
+	wanted *arrow.Schema
 	// anySchema says that the sink has no schemas, and takes what comes.
 	anySchema bool
 }
@@ -63,15 +65,19 @@ func (o *Owner) Propose(proposed *arrow.Schema, now sdk.Target) (*arrow.Schema, 
 		return nil, err
 	}
 	o.keys = chain.Keys()
-	wanted := sdk.MarkKeys(sdk.Typed(chain.Schema()), o.keys)
-	if wanted.NumFields() == 0 || len(sdk.Keys(wanted)) < len(o.keys) {
-		return nil, nil
+	o.wanted = sdk.MarkKeys(sdk.Typed(chain.Schema()), o.keys)
+	if o.wanted.NumFields() == 0 || len(sdk.Keys(o.wanted)) < len(o.keys) {
+		o.wanted = nil
 	}
-	return wanted, nil
+	return o.wanted, nil
 }
 
 // Accept takes the target as the sink has left it, and returns the answer for the source.
 func (o *Owner) Accept(target sdk.Target) (sdk.Layout, error) {
+	if o.anySchema && o.recipe.Keyed != nil {
+		// Only a schema can tell the sink the key.
+		target.Schema = o.wanted
+	}
 	if target.Schema != nil {
 		target.Schema = sdk.MarkKeys(target.Schema, o.keys)
 		if o.recipe.Changes && o.recipe.Keyed == nil && !target.Schema.HasField(operator.OpColumn) {

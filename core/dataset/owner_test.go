@@ -122,7 +122,11 @@ func TestTheTargetsTypesReachTheDecoder(t *testing.T) {
 		wanted: "b:int64", layout: "a:int64", keepRaw: true,
 	}, {
 		name: "remembered columns may be named, and keep their type", filter: "rare > 1", remembered: "a DOUBLE, rare BIGINT, s ROW<x STRING, y STRING>",
-		proposed: "a BIGINT, s ROW<x BIGINT>", wanted: "a:float64 s:{x:utf8}", after: "a DOUBLE, s ROW<x STRING>", layout: "a:float64 rare:null s:{x:utf8 y:null}",
+		proposed: "a BIGINT, s ROW<x BIGINT>", before: "other INT",
+		wanted: "a:float64 s:{x:utf8}", after: "a DOUBLE, s ROW<x STRING>", layout: "a:float64 rare:null s:{x:utf8 y:null}",
+	}, {
+		name: "a dropped table takes its guesses with it", remembered: "a STRING", proposed: "a BIGINT",
+		wanted: "a:int64", after: "a BIGINT", layout: "a:int64",
 	}, {
 		name: "no value, no table", proposed: "n BOOLEAN", layout: "n:null", keepRaw: true,
 	}} {

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
-
-	"github.com/apache/arrow-go/v18/arrow"
+	"time"
 
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/state"
@@ -26,8 +25,8 @@ type control struct {
 	observers []*Observer
 }
 
-// Observer sees each batch on its way to the sink, with its target's schema.
-type Observer func(rows host.Rows, target *arrow.Schema)
+// Observer sees each batch on its way to the sink.
+type Observer func(rows host.Rows)
 
 func newControl() *control {
 	return &control{reloads: make(chan struct{}, 1), commits: make(chan chan error), ended: make(chan struct{})}
@@ -63,6 +62,20 @@ func (r *Run) Commit(ctx context.Context) error {
 	}
 }
 
+// CatchUp returns once the run has handled all that its source held at a time.
+func (r *Run) CatchUp(ctx context.Context, to time.Time) error {
+	for !r.Status().Lag.Complete.After(to) {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-r.control.ended:
+			return ErrEnded
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
 // Observe adds an observer, which is not called once stop has returned.
 func (r *Run) Observe(o Observer) (stop func()) {
 	c := r.control
@@ -76,11 +89,11 @@ func (r *Run) Observe(o Observer) (stop func()) {
 	}
 }
 
-func (c *control) show(rows host.Rows, target *arrow.Schema) {
+func (c *control) show(rows host.Rows) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, o := range c.observers {
-		(*o)(rows, target)
+		(*o)(rows)
 	}
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -38,7 +39,7 @@ func (s *statuses) update(d sdk.Dataset, change func(*checkpoint.Dataset)) {
 	defer s.mu.Unlock()
 	before := s.all.Get(d)
 	now := before
-	if change(&now); now == before {
+	if change(&now); reflect.DeepEqual(now, before) {
 		return
 	}
 	s.all, s.changed = s.all.With(now), s.changed.With(now)
@@ -87,6 +88,9 @@ func (s *statuses) compare(recipe operator.Recipe, target sdk.Target) (reload bo
 			}
 		}
 		s.compared[d.Dataset], d.Recipe, reload = true, digest, d.Stale
+		if target.Schema != nil {
+			d.Keys = sdk.Keys(target.Schema)
+		}
 	})
 	return reload
 }

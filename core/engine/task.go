@@ -237,7 +237,7 @@ func (t *task) write(rows host.Rows, target *arrow.Schema, counts *checkpoint.Co
 	if rows.Count > 0 && (len(rows.Kinds) == 0 || slices.ContainsFunc(rows.Kinds, func(k sdk.RowKind) bool { return k != sdk.Delete })) {
 		t.statuses.written(rows.Dataset)
 	}
-	t.control.show(rows, target)
+	t.control.show(rows)
 	defer t.watch("write")()
 	if err := t.writer.Write(rows, t.n, target); err != nil {
 		return err

@@ -72,6 +72,7 @@ type Chain struct {
 	stages   []stage // only those that do something
 	fallible bool
 	changes  *changes // nil if all rows are inserts for a target that appends
+	stamped  []string // the columns of out that are made of stamps
 }
 
 // A stage takes rows out of the batch's live set, replaces its columns, or both.
@@ -124,9 +125,13 @@ func (c *Chain) addSelect(items []sql.SelectItem) error {
 	}
 	programs, fields := make([]*expression, len(items)), make([]arrow.Field, len(items))
 	unchanged := len(items) == c.out.NumFields()
+	var stamped []string
 	for i, item := range items {
 		if programs[i], err = c.expression(item.Expr, sql.Compile); err != nil {
 			return err
+		}
+		if len(programs[i].stamps) > 0 || slices.ContainsFunc(programs[i].reads, func(at int) bool { return slices.Contains(c.stamped, c.out.Field(at).Name) }) {
+			stamped = append(stamped, item.Name)
 		}
 		fields[i] = programs[i].Field(item.Name)
 		// What cannot be computed for a delete is null there.
@@ -137,6 +142,7 @@ func (c *Chain) addSelect(items []sql.SelectItem) error {
 		return nil
 	}
 	c.setFields(fields)
+	c.stamped = stamped
 	run := func(f *frame) (err error) {
 		columns := make([]arrow.Array, len(programs))
 		for i, p := range programs {
@@ -175,6 +181,16 @@ func (c *Chain) Keys() []string {
 		return nil
 	}
 	return c.changes.keys
+}
+
+// Compared names the columns that a row alone decides, which leaves out those made of stamps.
+func (c *Chain) Compared() (names []string) {
+	for _, f := range c.out.Fields() {
+		if !slices.Contains(c.stamped, f.Name) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
 }
 
 func (c *Chain) keyed() bool { return c.changes != nil && c.changes.Keyed != nil }

@@ -260,7 +260,7 @@ func (r Recipe) Needs(in *arrow.Schema) (sdk.Needs, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Copies)) {
 		// A row that enters a filter is new to its target, which has no value to keep.
-		if path := o.Copies[name]; len(path) > 1 || r.Keyed == nil || needs.Latest && filters {
+		if path := o.Copies[name]; len(path) > 1 || r.Keyed == nil || filters {
 			needs.Whole = appendNew(needs.Whole, path[0])
 		}
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,8 +46,11 @@ type toy struct {
 var big = bytes.Repeat([]byte("0123456789abcdef"), 5<<20/16)
 
 func (t *toy) Plan() sdk.Plan {
-	if t.config.Does == "changes" {
-		return sdk.Plan{RowKinds: []sdk.RowKind{sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete}, Events: []sdk.Event{sdk.Truncate}}
+	switch t.config.Does {
+	case "changes":
+		return sdk.Plan{RowKinds: []sdk.RowKind{sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete}, Events: []sdk.Event{sdk.Truncate}, Keyed: &sdk.Keyed{}}
+	case "upserts":
+		return sdk.Plan{Keyed: &sdk.Keyed{}}
 	}
 	return sdk.Plan{}
 }
@@ -63,7 +67,12 @@ func (t *toy) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.Output)
 	switch t.config.Does {
 	case "changes":
 		b.Event, b.Kinds = sdk.Truncate, []sdk.RowKind{sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete}
-		b.Absent = map[string][]byte{"id": {0b100}}
+		schema := sdk.MarkKeys(arrow.NewSchema(append(b.Record.Schema().Fields(), arrow.Field{Name: "v", Type: arrow.PrimitiveTypes.Int64, Nullable: true}), nil), []string{"id"})
+		rec, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"id":1,"v":7},{"id":1,"v":8},{"id":1}]`))
+		if _, refused := out.Propose(ctx, split.Dataset, schema); err != nil || refused != nil {
+			return errors.Join(err, refused)
+		}
+		b.Record, b.Absent = rec, map[string][]byte{"v": {0b100}}
 	case "rejects":
 		b.Rejects = []sdk.Reject{
 			{Reason: "a", Payload: []byte("small"), Error: "not text: \xff"},
@@ -89,7 +98,10 @@ func (t *toy) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.Output)
 
 func (t *toy) Write(_ context.Context, b sdk.SinkBatch) error {
 	if b.Event != sdk.NoEvent {
-		t.lines = fmt.Appendln(t.lines, b.Event, b.Kinds, b.Absent)
+		t.lines = fmt.Appendln(t.lines, b.Event)
+		return nil
+	} else if len(b.Kinds) > 0 {
+		t.lines = fmt.Appendln(t.lines, b.Kinds, b.Absent, sdk.Keys(b.Target))
 	}
 	for i := range int(b.Record.NumRows()) {
 		row := format.NewRowEncoder(b.Record.Schema()).AppendRow(nil, b.Record, i)

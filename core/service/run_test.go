@@ -69,10 +69,14 @@ func TestAStateOf5MiBPassesBothWays(t *testing.T) {
 }
 
 func TestKindsEventsAndAbsentCellsReachASinkThatTakesThem(t *testing.T) {
-	if o := run(t, t.TempDir(), "changes", "changes", ""); o.err != nil || !strings.HasPrefix(o.console, "truncate [-U +U -D] map[id:[4]]\n") {
+	if o := run(t, t.TempDir(), "changes", "changes", ""); o.err != nil || !strings.HasPrefix(o.console, "truncate\n[-U +U -D] map[v:[4]] [id]\n") {
 		t.Errorf("%+v", o)
 	}
-	if o := run(t, t.TempDir(), "changes", "", ""); o.err == nil || !strings.HasPrefix(o.err.Error(), "f.yaml:1: sink.type: the source emits -U rows") {
+	appended := regexp.MustCompile(`^\{"__op":"t".*\n\{"id":1,"v":8,"__op":"u".*\n\{"id":1,"v":null,"__op":"d".*\n$`)
+	if o := run(t, t.TempDir(), "changes", "", ""); o.err != nil || !appended.MatchString(o.console) {
+		t.Errorf("%+v", o)
+	}
+	if o := run(t, t.TempDir(), "changes", "upserts", ""); o.err == nil || !strings.HasPrefix(o.err.Error(), "f.yaml:1: sink.type: the source emits -U rows") {
 		t.Errorf("%+v", o)
 	}
 }

@@ -148,3 +148,35 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestAReloadRequestStaysUntilACheckpointHoldsIt(t *testing.T) {
+	s := newScript(t)
+	request := func(id uint64) Command {
+		return Command{Reload: &Reload{Sink: "sink", Request: sdk.ReloadRequest{ID: id}}}
+	}
+	if s.try(request(1)) == nil {
+		t.Fatal("a source that cannot reload took a request")
+	}
+	reloading := shape
+	reloading.Source.Reloads = true
+	s.must(Command{Begin: &Begin{Sink: "sink", Shape: reloading}})
+	s.must(request(1))
+	s.must(request(2))
+	taken := decide("a", 2, 0)
+	taken.Decide.Checkpoint.ReloadTaken = 1
+	s.must(taken)
+	s.must(request(1))
+	if left := s.pipeline().Reloads; len(left) != 1 || left[0].ID != 2 {
+		t.Fatalf("%+v", left)
+	}
+}
+
+func TestADeleteSentAgainSparesANewFlowOfTheSameName(t *testing.T) {
+	s := newScript(t)
+	s.must(Command{Delete: &Delete{FlowID: "id"}})
+	s.must(Command{StartRun: &StartRun{FlowID: "new", Run: Run{JobID: "k"}}})
+	s.must(Command{Delete: &Delete{FlowID: "id"}})
+	if f := s.state.Flows["f"]; f == nil || f.ID != "new" || len(f.Pipelines) > 0 {
+		t.Fatalf("%+v", f)
+	}
+}

@@ -66,8 +66,8 @@ func (c *Client) do(ctx context.Context, method, path string, body any) (*http.R
 	return nil, refusal
 }
 
-func (c *Client) call(ctx context.Context, method, path string, into any) error {
-	resp, err := c.do(ctx, method, path, nil)
+func (c *Client) call(ctx context.Context, method, path string, body, into any) error {
+	resp, err := c.do(ctx, method, path, body)
 	if err != nil {
 		return err
 	}

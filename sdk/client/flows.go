@@ -37,6 +37,21 @@ type JobStatus struct {
 	ErrorMessage              string `json:"errorMessage,omitempty"`
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.
 	ErrorSinkError string `json:"errorSinkError,omitempty"`
+	// Datasets lists the tables of a source of changes.
+	Datasets []DatasetStatus `json:"datasets,omitempty"`
+}
+
+// DatasetStatus is one table of a source of changes.
+type DatasetStatus struct {
+	Name string `json:"name"`
+	// State is loading, streaming or parked.
+	State string `json:"state"`
+	// Diverged says that the target differs from the source until the table is reloaded.
+	Diverged bool `json:"diverged,omitempty"`
+	// RejectedChanges counts those since the table was last loaded.
+	RejectedChanges int64 `json:"rejectedChanges,omitempty"`
+	// Message gives the cause and the fix, if something is wrong.
+	Message string `json:"message,omitempty"`
 }
 
 // Flow is a flow with its current or last run.
@@ -49,6 +64,11 @@ type Flow struct {
 	TotalRejectedRows  int64 `json:"totalRejectedRows"`
 	// KeptRejects is the number of records in the flow's log of rejects.
 	KeptRejects int64 `json:"keptRejects"`
+	// RetainedBytes is what the source keeps for the flow, such as WAL, and RetainedBy
+	// what makes it. RetainedError says why the source could not be asked.
+	RetainedBytes *int64 `json:"retainedBytes,omitempty"`
+	RetainedBy    string `json:"retainedBy,omitempty"`
+	RetainedError string `json:"retainedError,omitempty"`
 }
 
 // Reject is a line of the JSON form of a flow's rejects.
@@ -74,13 +94,13 @@ func flowPath(name string) string { return "/v1/api/flows/" + url.PathEscape(nam
 
 // Flows lists the hub's flows.
 func (c *Client) Flows(ctx context.Context) (flows []Flow, err error) {
-	err = c.call(ctx, http.MethodGet, "/v1/api/flows", &flows)
+	err = c.call(ctx, http.MethodGet, "/v1/api/flows", nil, &flows)
 	return flows, err
 }
 
 // Flow returns one flow.
 func (c *Client) Flow(ctx context.Context, name string) (flow Flow, err error) {
-	err = c.call(ctx, http.MethodGet, flowPath(name), &flow)
+	err = c.call(ctx, http.MethodGet, flowPath(name), nil, &flow)
 	return flow, err
 }
 
@@ -111,6 +131,6 @@ func (c *Client) Rejects(ctx context.Context, name string, opts RejectsOptions, 
 // ClearRejects removes a flow's rejects up to end, and returns how many those were.
 func (c *Client) ClearRejects(ctx context.Context, name, end string) (int64, error) {
 	var answer struct{ Cleared int64 }
-	err := c.call(ctx, http.MethodDelete, flowPath(name)+"/rejects?through="+url.QueryEscape(end), &answer)
+	err := c.call(ctx, http.MethodDelete, flowPath(name)+"/rejects?through="+url.QueryEscape(end), nil, &answer)
 	return answer.Cleared, err
 }
