@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
 	"golang.org/x/sync/errgroup"
@@ -133,7 +131,7 @@ func (t *tableWriter) writeRecords(ctx context.Context, p pending) error {
 				return err
 			}
 		}
-		batch := asStruct(record)
+		batch := columns.AsStruct(record)
 		defer batch.Release()
 		for key, index := range t.shape.splitter.Split(batch) {
 			rows := datafile.Rows{Batch: batch, Index: index}
@@ -149,36 +147,6 @@ func (t *tableWriter) writeRecords(ctx context.Context, p pending) error {
 		group.Go(func() error { return t.writePartition(ctx, f, key, rows) })
 	}
 	return group.Wait()
-}
-
-// asStruct also serves a record without columns, whose rows are all nulls.
-func asStruct(record arrow.RecordBatch) *array.Struct {
-	children := make([]arrow.ArrayData, record.NumCols())
-	for i, column := range record.Columns() {
-		children[i] = column.Data()
-	}
-	data := array.NewData(arrow.StructOf(record.Schema().Fields()...), int(record.NumRows()), []*memory.Buffer{nil}, children, 0, 0)
-	defer data.Release()
-	batch := array.NewStructData(data)
-	countNulls(batch)
-	return batch
-}
-
-// countNulls settles the counts that Arrow would otherwise store on first use,
-// from several goroutines at once.
-func countNulls(a arrow.Array) {
-	a.NullN()
-	switch a := a.(type) {
-	case *array.Struct:
-		for i := range a.NumField() {
-			countNulls(a.Field(i))
-		}
-	case *array.Map:
-		countNulls(a.Keys())
-		countNulls(a.Items())
-	case *array.List:
-		countNulls(a.ListValues())
-	}
 }
 
 func (t *tableWriter) writePartition(ctx context.Context, f flush, key partition.Key, rows []datafile.Rows) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -20,8 +21,6 @@ const (
 	tableShare    = 20
 	bufferShare   = 8
 	footerShare   = 4
-	// arrayOverhead is what an array costs beside its values, which is most of a tiny batch.
-	arrayOverhead = 512
 )
 
 // writer gathers each table's batches until they make a row group, and encodes
@@ -94,7 +93,7 @@ func (w *writer) Write(ctx context.Context, b sdk.SinkBatch) error {
 	into.evolved = into.evolved || r.target != b.Target
 	r.target = b.Target
 	b.Record.Retain()
-	size := recordSize(b.Record)
+	size := columns.Size(b.Record)
 	into.records, into.checkpoint = append(into.records, b.Record), b.Checkpoint
 	into.bytes += size
 	w.buffered += size
@@ -232,25 +231,4 @@ func (p pending) release() {
 	for _, record := range p.records {
 		record.Release()
 	}
-}
-
-func recordSize(record arrow.RecordBatch) (size int64) {
-	for _, column := range record.Columns() {
-		size += dataSize(column.Data())
-	}
-	// Each row also gets a number when it is sorted into its partition.
-	return size + record.NumRows()*int64(arrow.Int32SizeBytes) + arrayOverhead
-}
-
-func dataSize(data arrow.ArrayData) int64 {
-	size := int64(arrayOverhead)
-	for _, buffer := range data.Buffers() {
-		if buffer != nil {
-			size += int64(buffer.Len())
-		}
-	}
-	for _, child := range data.Children() {
-		size += dataSize(child)
-	}
-	return size
 }

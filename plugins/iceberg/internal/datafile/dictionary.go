@@ -32,7 +32,7 @@ func (l *Layout) ChooseEncoding(all []Rows) Encoding {
 		parquet.WithBatchSize(chunkRows),
 		parquet.WithDictionaryDefault(false),
 	}
-	stride := max(1, count(all)/sampleRows)
+	stride := max(1, Count(all)/sampleRows)
 	sample := every(stride, all)
 	e := encoders.Get().(*encoder)
 	defer e.release()

@@ -55,7 +55,7 @@ func (f *File) Append(all []Rows, rowBytes int64) (rest []Rows, err error) {
 	}
 	room := min(options.groupSize, options.fileSize-f.out.size)
 	group, rest := cut(all, int(max(1, min(options.groupRows, room/max(1, rowBytes)))))
-	rows := count(group)
+	rows := Count(group)
 	if rows >= parallelRows {
 		err = f.writeSideBySide(group)
 	} else {
@@ -134,20 +134,34 @@ func (f *File) Finish(spec iceberg.PartitionSpec, partition map[int]any) (iceber
 	if err != nil {
 		return nil, err
 	}
-	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, f.location, iceberg.ParquetFile, partition, nil, nil, f.rows, f.out.size)
+	builder, err := iceberg.NewDataFileBuilder(spec, f.layout.content, f.location, iceberg.ParquetFile, partition, nil, nil, f.rows, f.out.size)
 	if err != nil {
 		return nil, err
 	}
 	if err := f.describe(builder, footer); err != nil {
 		return nil, fmt.Errorf("read statistics of %s: %w", f.location, err)
 	}
+	if f.layout.content == iceberg.EntryContentEqDeletes {
+		var ids []int
+		for _, column := range f.layout.leaves {
+			ids = append(ids, column.id)
+		}
+		builder.EqualityFieldIDs(ids)
+	}
 	return builder.Build(), nil
 }
+
+// Location is where the file is written.
+func (f *File) Location() string { return f.location }
+
+// Rows counts the rows so far.
+func (f *File) Rows() int64 { return f.rows }
 
 // Discard drops a file that will not be finished.
 func (f *File) Discard() { f.out.to.Discard() }
 
-func count(all []Rows) (n int) {
+// Count adds up the picked rows.
+func Count(all []Rows) (n int) {
 	for _, rows := range all {
 		n += len(rows.Index)
 	}

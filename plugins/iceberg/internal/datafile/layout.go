@@ -22,6 +22,7 @@ import (
 // Layout is what all the files of one table schema share.
 type Layout struct {
 	options Options
+	content iceberg.ManifestEntryContent
 	root    *schema.GroupNode
 	schema  *schema.Schema
 	leaves  []leaf
@@ -74,6 +75,20 @@ func NewLayout(table columns.Table) (*Layout, error) {
 		return nil, err
 	}
 	l.schema = schema.NewSchema(l.root)
+	return l, nil
+}
+
+// NewDeleteLayout is for delete files, whose columns are all that they delete by.
+// Their bounds are whole, since readers tell by them which data file is meant.
+func NewDeleteLayout(table columns.Table, content iceberg.ManifestEntryContent) (*Layout, error) {
+	l, err := NewLayout(table)
+	if err != nil {
+		return nil, err
+	}
+	l.content = content
+	for i := range l.leaves {
+		l.leaves[i].metrics = metrics{true, math.MaxInt}
+	}
 	return l, nil
 }
 

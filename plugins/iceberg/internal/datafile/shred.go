@@ -16,6 +16,15 @@ type Rows struct {
 	Index []int32
 }
 
+// All picks every row of a batch.
+func All(batch *array.Struct) Rows {
+	index := make([]int32, batch.Len())
+	for i := range index {
+		index[i] = int32(i)
+	}
+	return Rows{batch, index}
+}
+
 // shredder works out a column's definition and repetition levels, one step of
 // its path at a time.
 //

@@ -1,0 +1,216 @@
+package contents
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+const (
+	batchRows  = 8192
+	batchBytes = 4 << 20
+	// A file up to smallFile is fetched in one request, and a row group beyond
+	// largeGroup in pieces of that size.
+	smallFile  = 1 << 20
+	largeGroup = 32 << 20
+)
+
+// Reader reads the files of one table.
+type Reader struct {
+	Files    storage.FS
+	Meta     table.Metadata
+	Progress func()
+}
+
+// Columns returns the table's current columns.
+func (r Reader) Columns() columns.Table {
+	return columns.Table{Schema: r.Meta.CurrentSchema(), Properties: r.Meta.Properties()}
+}
+
+// Each takes a run of a file's rows, of which the first is at position first. It may keep them.
+type Each func(first int64, rows arrow.RecordBatch) error
+
+// Read passes on all of a file's rows, deleted or not. They have these top-level
+// fields in this order, under the hub's names.
+func (r Reader) Read(ctx context.Context, f *File, fields []iceberg.NestedField, each Each) error {
+	return r.ReadAround(ctx, f, fields, nil, each)
+}
+
+// ReadAround is Read for the runs that hold some ascending positions.
+func (r Reader) ReadAround(ctx context.Context, f *File, fields []iceberg.NestedField, positions []int64, each Each) error {
+	if f.Format != iceberg.ParquetFile {
+		return sdk.Fatalf("%s is in format %s, and only Parquet is read: have another engine rewrite the table as Parquet", f.Path, f.Format)
+	}
+	in, err := r.open(f)
+	if err != nil {
+		return err
+	}
+	if closer, ok := in.(io.Closer); ok {
+		defer closer.Close()
+	}
+	p, err := r.project(in, fields)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", f.Path, err)
+	}
+	var first int64
+	for group := range p.file.ParquetReader().NumRowGroups() {
+		end := first + p.file.ParquetReader().MetaData().RowGroup(group).NumRows()
+		if last := lastWithin(positions, first, end); last >= first {
+			err = p.readGroup(ctx, group, first, last, func(first int64, rows arrow.RecordBatch) error {
+				r.Progress()
+				if lastWithin(positions, first, first+rows.NumRows()) < first {
+					return nil
+				}
+				rows, err := p.convert(ctx, rows)
+				if err != nil {
+					return fmt.Errorf("read %s: %w", f.Path, err)
+				}
+				return each(first, rows)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		first = end
+	}
+	return nil
+}
+
+// lastWithin returns the last wanted position before end, which is below first if there is none.
+func lastWithin(positions []int64, first, end int64) int64 {
+	if positions == nil {
+		return end - 1
+	}
+	if after, _ := slices.BinarySearch(positions, end); after > 0 {
+		return positions[after-1]
+	}
+	return first - 1
+}
+
+func (r Reader) open(f *File) (parquet.ReaderAtSeeker, error) {
+	if f.Size > 0 && f.Size <= smallFile {
+		data, err := r.Files.ReadFile(f.Path)
+		return bytes.NewReader(data), err
+	}
+	return r.Files.Open(f.Path)
+}
+
+// projection leads from a file's columns to the wanted ones.
+type projection struct {
+	file           *pqarrow.FileReader
+	props          *parquet.ReaderProperties
+	leaves         []int
+	stored, wanted *iceberg.Schema
+	out            *arrow.Schema
+}
+
+func (r Reader) project(in parquet.ReaderAtSeeker, fields []iceberg.NestedField) (*projection, error) {
+	p := &projection{props: parquet.NewReaderProperties(memory.DefaultAllocator), wanted: iceberg.NewSchema(0, fields...)}
+	p.props.BufferSize = smallFile
+	stored, err := file.NewParquetReader(in, file.WithReadProps(p.props))
+	if err != nil {
+		return nil, err
+	}
+	// Another writer's notes could ask for other Arrow types than Parquet's own imply.
+	stored.MetaData().FileMetaData.KeyValueMetadata = nil
+	if p.file, err = pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator); err != nil {
+		return nil, err
+	}
+	schema, err := p.file.Schema()
+	if err != nil {
+		return nil, err
+	}
+	all, err := table.ArrowSchemaToIceberg(schema, true, r.Meta.NameMapping())
+	if err != nil {
+		return nil, err
+	}
+	var found []iceberg.NestedField
+	for i, f := range all.Fields() {
+		if slices.ContainsFunc(fields, func(wanted iceberg.NestedField) bool { return wanted.ID == f.ID }) {
+			found, p.leaves = append(found, f), appendLeaves(p.leaves, p.file.Manifest.Fields[i])
+		}
+	}
+	p.stored = iceberg.NewSchema(0, found...)
+	p.out, err = columns.Table{Schema: p.wanted, Properties: r.Meta.Properties()}.Arrow()
+	return p, err
+}
+
+func appendLeaves(leaves []int, f pqarrow.SchemaField) []int {
+	if f.IsLeaf() {
+		return append(leaves, f.ColIndex)
+	}
+	for _, child := range f.Children {
+		leaves = appendLeaves(leaves, child)
+	}
+	return leaves
+}
+
+// readGroup reads a row group that starts at position first, as far as position last.
+func (p *projection) readGroup(ctx context.Context, group int, first, last int64, each Each) error {
+	info := p.file.ParquetReader().MetaData().RowGroup(group)
+	p.props.BufferedStreamEnabled = info.TotalByteSize() > largeGroup
+	p.file.Props.BatchSize = max(1, min(batchRows, last-first+1, batchBytes/max(1, info.TotalByteSize()/info.NumRows())))
+	next := func() (arrow.RecordBatch, error) {
+		return array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, last-first+1)), nil
+	}
+	if len(p.leaves) > 0 {
+		records, err := p.file.GetRecordReader(ctx, p.leaves, []int{group})
+		if err != nil {
+			return err
+		}
+		defer records.Release()
+		next = records.Read
+	}
+	for first <= last {
+		rows, err := next()
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return fmt.Errorf("read row %d of a data file: %w", first, err)
+		}
+		if err := each(first, rows); err != nil {
+			return err
+		}
+		first += rows.NumRows()
+	}
+	return nil
+}
+
+func (p *projection) convert(ctx context.Context, rows arrow.RecordBatch) (arrow.RecordBatch, error) {
+	converted, err := table.ToRequestedSchema(ctx, p.wanted, p.stored, rows, table.SchemaOptions{DowncastTimestamp: true, AllowMissingRequired: true})
+	if err != nil {
+		return nil, err
+	}
+	arrays := make([]arrow.Array, p.out.NumFields())
+	for i := range arrays {
+		arrays[i] = array.MakeFromData(relabel(converted.Column(i).Data(), p.out.Field(i).Type))
+	}
+	return array.NewRecordBatch(p.out, arrays, rows.NumRows()), nil
+}
+
+// relabel gives data the hub's names for its nested fields.
+func relabel(data arrow.ArrayData, to arrow.DataType) arrow.ArrayData {
+	nested, ok := to.(arrow.NestedType)
+	if !ok {
+		return data
+	}
+	children := make([]arrow.ArrayData, nested.NumFields())
+	for i, field := range nested.Fields() {
+		children[i] = relabel(data.Children()[i], field.Type)
+	}
+	return array.NewData(to, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
+}
