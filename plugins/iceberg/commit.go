@@ -5,12 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -23,9 +29,9 @@ func (s *sink) Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.Token)
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelTables)
-	for name, sets := range tables {
+	for name, parts := range tables {
 		group.Go(func() error {
-			commit := tableCommit{task: s.env.Task, checkpoint: c, name: sets[0].Table, sets: sets}
+			commit := &tableCommit{shared: s.shared, checkpoint: c, name: parts[0].sets[0].Table, parts: parts}
 			var err error
 			if commit.catalog, err = s.catalogOf(commit.name); err != nil {
 				return err
@@ -44,16 +50,27 @@ func (s *sink) Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.Token)
 // Every attempt loads the table, looks for the marker, and commits on condition
 // that the head is still the one it saw. Whoever sets the marker also moves the
 // head, so of all attempts, in this process or another, early or late, at most
-// one lands. No file is ever removed here: after an error, the attempt that
-// wrote it may have landed, or may yet.
+// one lands. No file is removed after an error: the attempt that wrote it may
+// have landed, or may yet.
 type tableCommit struct {
-	task       sdk.Task
+	*shared
 	checkpoint sdk.Checkpoint
 	catalog    catalog.Catalog
 	name       tableName
-	sets       []fileSet
-	// added is written once, and serves every attempt.
-	added *addition
+	parts      []part
+
+	// The rest is decoded from the parts by the first attempt.
+	prepared bool
+	data     []iceberg.DataFile
+	changes  []stagedChange
+	// dropped holds the paths that the changes drop, and unused those that were only staged.
+	dropped map[string]bool
+	unused  []string
+	// resolved holds the data files that an earlier attempt has searched for the changes' keys.
+	resolved map[string]bool
+
+	mu      sync.Mutex
+	deletes []iceberg.DataFile
 }
 
 // load returns nil if the table already holds the checkpoint.
@@ -64,7 +81,7 @@ func (c *tableCommit) load(ctx context.Context) (*table.Table, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	marker, err := readMarker(t.Metadata(), c.task.MarkerKey())
+	marker, err := readMarker(t.Metadata(), c.env.Task.MarkerKey())
 	if err != nil {
 		return nil, err
 	}
@@ -84,44 +101,81 @@ func (c *tableCommit) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.added == nil || c.sets[0].UUID != meta.TableUUID() {
-		if c.added, err = c.prepare(files, meta); err != nil {
+	if !c.prepared || c.parts[0].sets[0].UUID != meta.TableUUID() {
+		if err := c.prepare(files, meta); err != nil {
 			return err
 		}
 	}
-	marker := iceberg.Properties{c.task.MarkerKey(): fmt.Sprintf(markerFormat, c.checkpoint.Generation, c.checkpoint.N)}
-	snapshot, err := c.added.snapshot(files, meta, marker)
+	e := &edit{manifestWriter: manifestWriter{files, meta, 1 + rand.Int64N(math.MaxInt64)}, data: c.data} //nolint:gosec // unique, not secret
+	if e.inherited, err = contents.Manifests(files, meta.CurrentSnapshot()); err != nil {
+		return err
+	}
+	if len(c.changes) > 0 {
+		if err := c.fitToHead(ctx, e); err != nil {
+			return err
+		}
+	}
+	marker := iceberg.Properties{c.env.Task.MarkerKey(): fmt.Sprintf(markerFormat, c.checkpoint.Generation, c.checkpoint.N)}
+	snapshot, err := e.snapshot(marker)
 	if err != nil {
 		return err
 	}
+	updates := []table.Update{table.NewAddSnapshotUpdate(snapshot), moveMain(meta, snapshot.SnapshotID), table.NewSetPropertiesUpdate(marker)}
 	_, _, err = c.catalog.CommitTable(ctx, c.name.id(),
 		[]table.Requirement{table.AssertTableUUID(meta.TableUUID()), table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID)},
-		[]table.Update{table.NewAddSnapshotUpdate(snapshot), moveMain(meta, snapshot.SnapshotID), table.NewSetPropertiesUpdate(marker)})
-	if err != nil {
-		if t, failed := c.load(ctx); t == nil && failed == nil {
-			return nil
-		}
+		append(updates, c.reloadUpdates(meta)...))
+	c.progress()
+	if err == nil {
+		c.cleanUp(ctx, e)
+	} else if t, failed := c.load(ctx); t == nil && failed == nil {
+		return nil
 	}
 	return err
 }
 
-func (c *tableCommit) prepare(files storage.FS, meta table.Metadata) (*addition, error) {
-	added := newAddition()
-	for _, set := range c.sets {
-		staged, err := set.decode(meta)
-		if err != nil {
-			return nil, err
-		}
-		if c.checkpoint.Epoch != c.task.Epoch {
-			if err := stillThere(files, staged.files); err != nil {
-				return nil, err
-			}
-		}
-		if err := added.writeManifest(files, meta, staged); err != nil {
-			return nil, err
+func (c *tableCommit) prepare(files storage.FS, meta table.Metadata) error {
+	c.data, c.deletes, c.changes, c.unused, c.dropped = nil, nil, nil, nil, map[string]bool{}
+	for _, p := range c.parts {
+		if err := c.decode(p, meta); err != nil {
+			return err
 		}
 	}
-	return added, nil
+	if c.checkpoint.Epoch != c.env.Task.Epoch {
+		if err := stillThere(files, slices.Concat(c.data, c.deletes)); err != nil {
+			return err
+		}
+	}
+	c.prepared = true
+	return nil
+}
+
+func (c *tableCommit) decode(p part, meta table.Metadata) error {
+	if p.change != nil {
+		for _, path := range p.change.Dropped {
+			c.dropped[path] = true
+		}
+	}
+	change := stagedChange{Change: p.change}
+	for _, set := range p.sets {
+		staged, err := set.decode(meta)
+		if err != nil {
+			return err
+		}
+		for _, f := range staged {
+			switch {
+			case c.dropped[f.FilePath()]:
+				c.unused = append(c.unused, f.FilePath())
+			case f.ContentType() == iceberg.EntryContentData:
+				c.data, change.written = append(c.data, f), append(change.written, contents.Describe(f))
+			default:
+				c.deletes = append(c.deletes, f)
+			}
+		}
+	}
+	if p.change != nil {
+		c.changes = append(c.changes, change)
+	}
+	return nil
 }
 
 // stillThere guards a checkpoint that waited through a stop: to others its files
@@ -133,7 +187,7 @@ func stillThere(files storage.FS, staged []iceberg.DataFile) error {
 		group.Go(func() error {
 			f, err := files.Open(file.FilePath())
 			if errors.Is(err, fs.ErrNotExist) {
-				return sdk.Fatalf("staged file %s was removed before it was committed, perhaps as an orphan: restore it, or start over with --fresh", file.FilePath())
+				return replica.ErrStagedFileGone(file.FilePath())
 			} else if err != nil {
 				return err
 			}

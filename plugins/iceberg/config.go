@@ -27,25 +27,6 @@ type config struct {
 	Catalog         map[string]string `json:"catalog,omitempty" jsonschema_description:"The config of the table's catalog, which the hub fills in."`
 }
 
-type writeConfig struct {
-	Mode        string     `json:"mode,omitempty" jsonschema:"default=append,enum=append,enum=upsert,enum=cdc" jsonschema_description:"Whether rows are appended, replace those of their key, or are applied as changes."`
-	Keys        []string   `json:"keys,omitempty" jsonschema_description:"The columns that identify a row."`
-	OpColumn    string     `json:"opColumn,omitempty" jsonschema_description:"The column that says whether a row is an insert, an update or a delete."`
-	Delete      string     `json:"delete,omitempty" jsonschema:"enum=hard,enum=soft,enum=ignore" jsonschema_description:"What a delete does."`
-	DeletedFlag string     `json:"deletedFlag,omitempty" jsonschema_description:"The column that marks a soft delete."`
-	DeletedAt   string     `json:"deletedAt,omitempty" jsonschema_description:"The column that holds the time of a soft delete."`
-	DeleteWhen  string     `json:"deleteWhen,omitempty" jsonschema_description:"An expression that makes a row a delete."`
-	SCD         *scdConfig `json:"scd,omitempty" jsonschema_description:"Keeps every version of a row."`
-	DeleteFiles string     `json:"deleteFiles,omitempty" jsonschema:"enum=position,enum=equality" jsonschema_description:"The kind of delete files to write."`
-}
-
-type scdConfig struct {
-	Type      int    `json:"type,omitempty" jsonschema:"enum=2" jsonschema_description:"The kind of history."`
-	ValidFrom string `json:"validFrom,omitempty" jsonschema_description:"The column for the start of a version."`
-	ValidTo   string `json:"validTo,omitempty" jsonschema_description:"The column for the end of a version."`
-	Current   string `json:"current,omitempty" jsonschema_description:"The column that marks the latest version."`
-}
-
 // The values of schemaEvolution.
 const (
 	evolveAdd    = "add"
@@ -62,6 +43,8 @@ type settings struct {
 	misfit      sdk.Misfit
 	partitionBy []partition.Term
 	properties  iceberg.Properties
+	// keyed is nil in mode append.
+	keyed *keyedMode
 }
 
 func (c config) parse() (*settings, error) {
@@ -88,7 +71,10 @@ func (c config) parse() (*settings, error) {
 	if s.properties, err = parseProperties(c.TableProperties); err != nil {
 		return nil, err
 	}
-	return s, c.refuseKeyedWrites()
+	if s.keyed, err = c.parseMode(); err == nil && s.keyed != nil && s.properties[table.PropertyFormatVersion] == "1" {
+		err = sdk.FieldErrorf("tableProperties/"+table.PropertyFormatVersion, "must be 2 in modes upsert and cdc, since format v1 cannot delete rows")
+	}
+	return s, err
 }
 
 func parseProperties(given map[string]any) (iceberg.Properties, error) {
@@ -123,31 +109,4 @@ func parseProperties(given map[string]any) (iceberg.Properties, error) {
 		}
 	}
 	return props, nil
-}
-
-// refuseKeyedWrites refuses every setting that an append would ignore.
-func (c config) refuseKeyedWrites() error {
-	w := c.Write
-	if w.Mode != "append" {
-		return sdk.FieldErrorf("write/mode", "mode %s is not built yet: use append", w.Mode)
-	}
-	for _, setting := range []struct {
-		field string
-		given bool
-	}{
-		{"upsertKeys", len(c.UpsertKeys) > 0},
-		{"write/keys", len(w.Keys) > 0},
-		{"write/opColumn", w.OpColumn != ""},
-		{"write/delete", w.Delete != ""},
-		{"write/deletedFlag", w.DeletedFlag != ""},
-		{"write/deletedAt", w.DeletedAt != ""},
-		{"write/deleteWhen", w.DeleteWhen != ""},
-		{"write/scd", w.SCD != nil},
-		{"write/deleteFiles", w.DeleteFiles != ""},
-	} {
-		if setting.given {
-			return sdk.FieldErrorf(setting.field, "needs mode upsert or cdc, and these are not built yet: remove it to append")
-		}
-	}
-	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -24,6 +26,26 @@ var newTableProperties = iceberg.Properties{
 	table.MetadataPreviousVersionsMaxKey:      "20",
 }
 
+// sighting is a table as Target found it. The hub follows with Evolve at once,
+// and a flow of many tables starts sooner if that need not ask the catalog again.
+type sighting struct {
+	name  tableName
+	table *table.Table
+	err   error
+	at    time.Time
+}
+
+const sightingLasts = time.Second
+
+func (s *sink) loadToEvolve(ctx context.Context, cat catalog.Catalog, name tableName) (*table.Table, error) {
+	seen := s.lastSeen
+	s.lastSeen = sighting{}
+	if slices.Equal(seen.name, name) && time.Since(seen.at) < sightingLasts {
+		return seen.table, seen.err
+	}
+	return cat.LoadTable(ctx, name.id())
+}
+
 // Target returns the dataset's table as it is.
 func (s *sink) Target(ctx context.Context, d sdk.Dataset) (sdk.Target, error) {
 	settings, name, err := s.resolve(d)
@@ -31,6 +53,7 @@ func (s *sink) Target(ctx context.Context, d sdk.Dataset) (sdk.Target, error) {
 		return sdk.Target{}, err
 	}
 	t, err := s.load(ctx, name)
+	s.lastSeen = sighting{name, t, err, time.Now()}
 	if errors.Is(err, catalog.ErrNoTable) {
 		return sdk.Target{Misfit: settings.misfit}, nil
 	} else if err != nil {
@@ -43,6 +66,9 @@ func (s *sink) describe(settings *settings, meta table.Metadata) (target sdk.Tar
 	target.Misfit = settings.misfit
 	if target.Schema, err = columnsOf(meta).Arrow(); err != nil {
 		return target, sdk.Fatalf("read the table's schema: %w", err)
+	}
+	if keys := keyOf(columnsOf(meta)); len(keys) > 0 {
+		target.Schema = sdk.MarkKeys(target.Schema, keys)
 	}
 	target.Marker, err = readMarker(meta, s.env.Task.MarkerKey())
 	return target, err
@@ -58,9 +84,17 @@ func (s *sink) Evolve(ctx context.Context, d sdk.Dataset, proposed *arrow.Schema
 	if err != nil {
 		return sdk.Target{}, err
 	}
+	if err := s.claimed.add(name, d, settings.keyed != nil); err != nil {
+		return sdk.Target{}, err
+	}
+	if settings.keyed != nil {
+		if err := settings.keyed.checkProposal(d, proposed); err != nil {
+			return sdk.Target{}, err
+		}
+	}
 	var meta table.Metadata
 	err = retry(ctx, func() error {
-		t, err := cat.LoadTable(ctx, name.id())
+		t, err := s.loadToEvolve(ctx, cat, name)
 		if errors.Is(err, catalog.ErrNoTable) {
 			meta, err = s.create(ctx, cat, settings, name, proposed)
 		} else if err == nil {
@@ -84,6 +118,10 @@ func (s *sink) create(ctx context.Context, cat catalog.Catalog, settings *settin
 	if sdk.Typed(proposed).NumFields() == 0 {
 		return nil, nil
 	}
+	keys := sdk.Keys(proposed)
+	if settings.keyed != nil {
+		proposed = settings.keyed.withStamps(proposed)
+	}
 	cols, err := columns.New(partition.WithTimestamps(proposed, settings.partitionBy))
 	if err != nil {
 		return nil, err
@@ -91,6 +129,13 @@ func (s *sink) create(ctx context.Context, cat catalog.Catalog, settings *settin
 	definition := catalog.Definition{Schema: cols.Schema, Properties: maps.Clone(newTableProperties)}
 	maps.Copy(definition.Properties, settings.properties)
 	maps.Copy(definition.Properties, cols.Properties)
+	if settings.keyed != nil {
+		var recorded iceberg.Properties
+		if definition.Schema, recorded, err = settings.keyed.record(cols, keys, true); err != nil {
+			return nil, err
+		}
+		maps.Copy(definition.Properties, recorded)
+	}
 	if definition.Spec, err = partition.NewSpec(cols, settings.partitionBy); err != nil {
 		return nil, sdk.FieldErrorf("partitionBy", "table %s: %w", name, err)
 	}
@@ -104,36 +149,42 @@ func (s *sink) create(ctx context.Context, cat catalog.Catalog, settings *settin
 
 // widen assigns the new field ids itself, and has the catalog assert that no one else has meanwhile.
 func (s *sink) widen(ctx context.Context, cat catalog.Catalog, settings *settings, name tableName, meta table.Metadata, proposed *arrow.Schema) (table.Metadata, error) {
-	if err := errors.Join(writable(meta), settings.agree(name, meta)); err != nil || settings.evolution == evolveNone {
+	if err := errors.Join(writable(meta), settings.agree(name, meta)); err != nil {
 		return meta, err
 	}
-	merge := columns.Merge{Table: columnsOf(meta), LastID: meta.LastColumnID(), Strict: settings.evolution == evolveStrict}
-	for _, spec := range meta.PartitionSpecs() {
-		for _, field := range spec.Fields() {
-			merge.PartitionNames = append(merge.PartitionNames, field.Name)
+	merged, err := settings.merge(meta, proposed)
+	if err != nil {
+		return meta, err
+	}
+	current, set := meta.CurrentSchema(), merged.Renames
+	schema := iceberg.NewSchemaWithIdentifiers(current.ID, current.IdentifierFieldIDs, merged.Fields...)
+	if settings.keyed != nil {
+		cols := columns.Table{Schema: schema, Properties: maps.Clone(set)}
+		maps.Copy(cols.Properties, meta.Properties())
+		keyed, recorded, err := settings.keyed.record(cols, sdk.Keys(proposed), false)
+		if err != nil {
+			return meta, err
+		}
+		maps.Copy(set, recorded)
+		if settings.evolution == evolveAdd && !sameIdentifiers(keyed, current) {
+			schema, merged.Changed = keyed, true
 		}
 	}
-	merged, err := merge.With(proposed)
-	if err != nil || merge.Strict {
-		return meta, err
-	}
-	current := merge.Table.Schema
 	var updates []table.Update
 	if merged.Changed {
-		id := 0
-		for _, schema := range meta.Schemas() {
-			id = max(id, schema.ID+1)
+		for _, other := range meta.Schemas() {
+			schema.ID = max(schema.ID, other.ID+1)
 		}
 		const lastAdded = -1
-		schema := iceberg.NewSchemaWithIdentifiers(id, current.IdentifierFieldIDs, merged.Fields...)
 		updates = append(updates, table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(lastAdded))
 	}
-	set := merged.Renames
-	for key, value := range settings.properties {
-		if have, ok := merge.Table.Properties[key]; key != table.PropertyFormatVersion && (!ok || have != value) {
-			set[key] = value
-		}
+	if settings.evolution == evolveAdd {
+		maps.Copy(set, settings.properties)
 	}
+	maps.DeleteFunc(set, func(key, value string) bool {
+		have, ok := meta.Properties()[key]
+		return key == table.PropertyFormatVersion || ok && have == value
+	})
 	if len(set) > 0 {
 		updates = append(updates, table.NewSetPropertiesUpdate(set))
 	}
@@ -151,10 +202,29 @@ func (s *sink) widen(ctx context.Context, cat catalog.Catalog, settings *setting
 	return meta, err
 }
 
+// merge returns the table's fields as schemaEvolution lets them become.
+func (s *settings) merge(meta table.Metadata, proposed *arrow.Schema) (columns.Merged, error) {
+	if s.evolution == evolveNone {
+		proposed = arrow.NewSchema(nil, nil)
+	} else if s.evolution == evolveAdd && s.keyed != nil {
+		proposed = s.keyed.withStamps(proposed)
+	}
+	merge := columns.Merge{Table: columnsOf(meta), LastID: meta.LastColumnID(), Strict: s.evolution == evolveStrict}
+	for _, spec := range meta.PartitionSpecs() {
+		for _, field := range spec.Fields() {
+			merge.PartitionNames = append(merge.PartitionNames, field.Name)
+		}
+	}
+	return merge.With(proposed)
+}
+
 // agree checks the settings that an existing table overrules.
 func (s *settings) agree(name tableName, meta table.Metadata) error {
 	if err := partition.Agrees(columnsOf(meta), meta.PartitionSpec(), s.partitionBy); err != nil {
 		return sdk.FieldErrorf("partitionBy", "differs from table %s: %w", name, err)
+	}
+	if s.keyed != nil && meta.Version() == 1 {
+		return sdk.FieldErrorf("write/mode", "table %s has format v1, which cannot delete rows: set its format-version to 2 with another engine, or use a new table", name)
 	}
 	return nil
 }

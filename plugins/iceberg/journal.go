@@ -45,6 +45,16 @@ type note struct {
 	Location   string         `json:"location"`
 }
 
+// begin starts a new file in folder.
+func (j *journal) begin(files storage.FS, table tableName, n uint64, folder string) (string, storage.Output, error) {
+	location, spool, err := j.newFile(table, n, folder)
+	if err != nil {
+		return "", nil, err
+	}
+	out, err := files.Begin(location, spool)
+	return location, out, err
+}
+
 // newFile returns a location in folder, and a local folder for its uploads.
 func (j *journal) newFile(table tableName, n uint64, folder string) (location, spool string, err error) {
 	j.mu.Lock()

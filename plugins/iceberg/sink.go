@@ -1,10 +1,10 @@
 // Package iceberg is the connector for Apache Iceberg tables: a staging sink
-// that appends exactly once.
+// that appends rows or applies them by key, exactly once.
 //
 // A writer turns batches into Parquet files, and names them in a token. The
 // committer creates and widens tables, and publishes the files of all tokens in
-// one snapshot a table, together with the checkpoint's marker. The two share
-// only their catalogs.
+// one snapshot a table, together with the checkpoint's marker. What a keyed
+// table needs beyond that is in the package replica.
 package iceberg
 
 import (
@@ -27,19 +27,20 @@ import (
 var Connector = sdk.Connector{
 	Name:         "iceberg",
 	Version:      "0.1.0",
-	Summary:      "Appends to Apache Iceberg tables, exactly once",
+	Summary:      "Appends or applies changes to Apache Iceberg tables, exactly once",
 	StateVersion: tokenVersion,
 	Sink:         sdk.SinkOf(newSink),
 }
 
 // parallelTables is how many tables are staged or committed at once. The work
 // is mostly waiting for a catalog or a store.
-const parallelTables = 16
+const parallelTables = 64
 
 type sink struct {
 	*writer
-	*targets
-	env *sdk.Env
+	// claimed and lastSeen belong to the committer.
+	claimed  claims
+	lastSeen sighting
 }
 
 var _ interface {
@@ -57,12 +58,17 @@ func newSink(env *sdk.Env, c config) (*sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sink{writer: newWriter(env, t), targets: t, env: env}, nil
+	return &sink{writer: newWriter(newShared(env, t)), claimed: claims{}}, nil
 }
 
 // Plan names the tables, with any {dataset} and {schema} left in.
 func (s *sink) Plan() sdk.Plan {
 	plan := sdk.Plan{SinkKind: sdk.Staging, RowKinds: []sdk.RowKind{sdk.Snapshot}}
+	if keyed := s.base.keyed; keyed != nil {
+		plan.Keyed = &keyed.plan
+		plan.RowKinds = append(plan.RowKinds, sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete)
+		plan.Events = []sdk.Event{sdk.Truncate, sdk.ReloadBegin, sdk.ReloadEnd}
+	}
 	for _, settings := range s.all() {
 		plan.Resources = append(plan.Resources, "iceberg://"+settings.table.String())
 	}
@@ -98,7 +104,7 @@ func (s *sink) Check(ctx context.Context) error {
 // Close drops the files that were not staged.
 func (s *sink) Close() error {
 	s.discard()
-	return s.close()
+	return errors.Join(s.keys.Close(), s.close())
 }
 
 // targets knows which table each dataset goes to. It does not change once made.

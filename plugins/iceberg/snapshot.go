@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -13,108 +11,137 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 )
 
-// addition is the manifests that a commit adds, on whichever head it meets.
+// parallelManifests is how many of a table's manifests are written at once.
+const parallelManifests = 4
+
+// edit is what a commit does to the head that it meets.
 //
 // Snapshots are made here rather than by iceberg-go's transactions, which
 // URL-escape the locations of their manifests, and retry by themselves when a
 // table's properties tell them to.
-type addition struct {
-	snapshotID        int64
-	manifests         []iceberg.ManifestFile
-	files, rows, size int64
+type edit struct {
+	manifestWriter
+	// inherited are the head's manifests.
+	inherited     []iceberg.ManifestFile
+	data, deletes []iceberg.DataFile
+	dropped       map[string]*contents.File
 }
 
-func newAddition() *addition {
-	return &addition{snapshotID: 1 + rand.Int64N(math.MaxInt64)} //nolint:gosec // unique, not secret
-}
-
-func (a *addition) writeManifest(files storage.FS, meta table.Metadata, staged decoded) error {
-	entries := make([]iceberg.ManifestEntry, len(staged.files))
-	for i, file := range staged.files {
-		entries[i] = iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &a.snapshotID, nil, nil, file)
-		a.files++
-		a.rows += file.Count()
-		a.size += file.FileSizeBytes()
+// manifests writes the new snapshot's own, and returns them with those that it keeps.
+func (e *edit) manifests() ([]iceberg.ManifestFile, error) {
+	bins := planRewrites(e.inherited, e.dropped, e.meta.Properties().GetBool(table.ManifestMergeEnabledKey, true))
+	written, kept := make([][]iceberg.ManifestFile, 2+len(bins)), slices.Clone(e.inherited)
+	var group errgroup.Group
+	group.SetLimit(parallelManifests)
+	for i, added := range [][]iceberg.DataFile{iceberg.ManifestContentData: e.data, iceberg.ManifestContentDeletes: e.deletes} {
+		group.Go(func() (err error) {
+			written[i], err = e.add(iceberg.ManifestContent(i), added)
+			return err
+		})
 	}
-	location := storage.Join(storage.MetadataFolder(meta), fmt.Sprintf("%s-m%d.avro", uuid.New(), len(a.manifests)))
-	var encoded bytes.Buffer
-	manifest, err := iceberg.WriteManifest(location, &encoded, meta.Version(), staged.spec, staged.schema, a.snapshotID, entries)
-	if err != nil {
-		return fmt.Errorf("encode manifest: %w", err)
+	for i, bin := range bins {
+		kept = slices.DeleteFunc(kept, func(m iceberg.ManifestFile) bool { return slices.Contains(bin, m) })
+		group.Go(func() error {
+			manifest, err := e.rewrite(bin, e.dropped)
+			written[2+i] = []iceberg.ManifestFile{manifest}
+			return err
+		})
 	}
-	a.manifests = append(a.manifests, keepEmptyBounds(manifest))
-	return files.WriteFile(location, encoded.Bytes())
-}
-
-// keepEmptyBounds mends a new manifest whose lowest partition value is "".
-// iceberg-go would write that bound as null, which tells readers that all the
-// values are null, and they would skip the manifest.
-func keepEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
-	summaries := m.Partitions()
-	for _, summary := range summaries {
-		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
-			if bound != nil && *bound == nil {
-				*bound = []byte{}
-			}
-		}
-	}
-	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
-		Content(m.ManifestContent()).AddedFiles(m.AddedDataFiles()).AddedRows(m.AddedRows()).Partitions(summaries).Build()
+	err := group.Wait()
+	return slices.Concat(append(written, kept)...), err
 }
 
 // snapshot writes the manifest list for a child of the table's head.
-func (a *addition) snapshot(files storage.FS, meta table.Metadata, extra iceberg.Properties) (*table.Snapshot, error) {
-	parent := meta.CurrentSnapshot()
+func (e *edit) snapshot(extra iceberg.Properties) (*table.Snapshot, error) {
+	manifests, err := e.manifests()
+	if err != nil {
+		return nil, err
+	}
+	parent := e.meta.CurrentSnapshot()
 	s := &table.Snapshot{
-		SnapshotID: a.snapshotID,
+		SnapshotID: e.snapshotID,
 		// Engines refuse a snapshot that is older than the table, as after a clock is set back.
-		TimestampMs: max(time.Now().UnixMilli(), meta.LastUpdatedMillis()),
+		TimestampMs: max(time.Now().UnixMilli(), e.meta.LastUpdatedMillis()),
 		// Some stores refuse a manifest list that is not named as Iceberg's Java library names it.
-		ManifestList: storage.Join(storage.MetadataFolder(meta), fmt.Sprintf("snap-%d-1-%s.avro", a.snapshotID, uuid.New())),
-		Summary:      &table.Summary{Operation: table.OpAppend, Properties: a.summary(parent)},
-		SchemaID:     new(meta.CurrentSchema().ID),
+		ManifestList: storage.Join(storage.MetadataFolder(e.meta), fmt.Sprintf("snap-%d-1-%s.avro", e.snapshotID, uuid.New())),
+		Summary:      &table.Summary{Operation: e.operation(), Properties: e.summary(parent)},
+		SchemaID:     new(e.meta.CurrentSchema().ID),
 	}
 	maps.Copy(s.Summary.Properties, extra)
-	if meta.Version() > 1 {
-		s.SequenceNumber = meta.LastSequenceNumber() + 1
+	if e.meta.Version() > 1 {
+		s.SequenceNumber = e.meta.LastSequenceNumber() + 1
 	}
-	manifests := a.manifests
 	if parent != nil {
 		s.ParentSnapshotID = &parent.SnapshotID
-		inherited, err := parent.Manifests(files)
-		if err != nil {
-			return nil, err
-		}
-		manifests = slices.Concat(manifests, inherited)
 	}
 	var encoded bytes.Buffer
-	if err := iceberg.WriteManifestList(meta.Version(), &encoded, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
+	if err := iceberg.WriteManifestList(e.meta.Version(), &encoded, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
 		return nil, fmt.Errorf("encode manifest list: %w", err)
 	}
-	return s, files.WriteFile(s.ManifestList, encoded.Bytes())
+	return s, e.files.WriteFile(s.ManifestList, encoded.Bytes())
+}
+
+func (e *edit) operation() table.Operation {
+	switch {
+	case len(e.deletes)+len(e.dropped) == 0:
+		return table.OpAppend
+	case len(e.data) == 0:
+		return table.OpDelete
+	}
+	return table.OpOverwrite
+}
+
+// counts adds up files under the endings of a summary's keys.
+type counts map[string]int64
+
+func (c counts) add(content iceberg.ManifestEntryContent, rows, size int64) {
+	c["files-size"] += size
+	if content == iceberg.EntryContentData {
+		c["data-files"]++
+		c["records"] += rows
+		return
+	}
+	kind := "position"
+	if content == iceberg.EntryContentEqDeletes {
+		kind = "equality"
+	}
+	c["delete-files"]++
+	c[kind+"-delete-files"]++
+	c[kind+"-deletes"] += rows
 }
 
 // summary leaves out a total that the parent does not know.
-func (a *addition) summary(parent *table.Snapshot) iceberg.Properties {
-	summary := iceberg.Properties{
-		"engine-name":      "runnel",
-		"added-data-files": strconv.FormatInt(a.files, 10),
-		"added-records":    strconv.FormatInt(a.rows, 10),
-		"added-files-size": strconv.FormatInt(a.size, 10),
+func (e *edit) summary(parent *table.Snapshot) iceberg.Properties {
+	added, removed := counts{}, counts{}
+	for _, f := range slices.Concat(e.data, e.deletes) {
+		added.add(f.ContentType(), f.Count(), f.FileSizeBytes())
 	}
-	for key, added := range map[string]int64{
-		"total-data-files": a.files, "total-records": a.rows, "total-files-size": a.size,
-		"total-delete-files": 0, "total-position-deletes": 0, "total-equality-deletes": 0,
-	} {
-		if parent == nil {
-			summary[key] = strconv.FormatInt(added, 10)
+	for _, f := range e.dropped {
+		removed.add(f.Content, f.Rows, f.Size)
+	}
+	summary := iceberg.Properties{"engine-name": "runnel"}
+	for key, n := range added {
+		summary["added-"+key] = strconv.FormatInt(n, 10)
+	}
+	for key, n := range removed {
+		verb := "removed-"
+		if key == "data-files" || key == "records" {
+			verb = "deleted-"
+		}
+		summary[verb+key] = strconv.FormatInt(n, 10)
+	}
+	for _, key := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
+		if total := added[key] - removed[key]; parent == nil {
+			summary["total-"+key] = strconv.FormatInt(total, 10)
 		} else if parent.Summary != nil {
-			if before, err := strconv.ParseInt(parent.Summary.Properties[key], 10, 64); err == nil {
-				summary[key] = strconv.FormatInt(before+added, 10)
+			if before, err := strconv.ParseInt(parent.Summary.Properties["total-"+key], 10, 64); err == nil {
+				summary["total-"+key] = strconv.FormatInt(before+total, 10)
 			}
 		}
 	}

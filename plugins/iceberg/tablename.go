@@ -14,8 +14,11 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// maxNameBytes is the limit of file systems and of SQL catalogs.
-const maxNameBytes = 255
+const (
+	// maxNameBytes is the limit of file systems and of SQL catalogs.
+	maxNameBytes = 255
+	minNameParts = 3
+)
 
 // tableName holds a catalog, one or more levels of namespace, and a table.
 type tableName []string
@@ -29,7 +32,7 @@ func parseTableName(text string) (tableName, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not CATALOG.NAMESPACE.TABLE: %w", text, err)
 	}
-	if len(parts) < 3 {
+	if len(parts) < minNameParts {
 		return nil, fmt.Errorf("%q is not CATALOG.NAMESPACE.TABLE, such as ice.sales.%s", text, parts[len(parts)-1])
 	}
 	name := tableName(parts)

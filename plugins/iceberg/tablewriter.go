@@ -6,17 +6,21 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
+	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/datafile"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/partition"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 )
 
@@ -29,16 +33,16 @@ const (
 // tableWriter writes one checkpoint's rows of one table, keeping a file open
 // for each partition. Its methods are called one at a time.
 type tableWriter struct {
-	name    tableName
-	targets *targets
-	journal *journal
+	*shared
+	name tableName
 	// footers is the memory of the open files.
-	footers     atomic.Int64
-	footerLimit int64
+	footers atomic.Int64
 	// scattered says that rows go to so many partitions that their row groups need all the buffer there is.
 	scattered atomic.Bool
 
-	shape *shape
+	checkpoint uint64
+	meta       table.Metadata
+	shape      *shape
 
 	mu       sync.Mutex // guards these between the goroutines of one call
 	open     map[partition.Key]*openFile
@@ -48,7 +52,6 @@ type tableWriter struct {
 // shape is all that files depend on in one version of a table.
 type shape struct {
 	id       fileSet // without files
-	schema   *iceberg.Schema
 	spec     iceberg.PartitionSpec
 	arrow    *arrow.Schema
 	layout   *datafile.Layout
@@ -64,24 +67,26 @@ type openFile struct {
 
 // flush is what the partitions of one write share.
 type flush struct {
-	checkpoint uint64
-	rowBytes   int64
-	encoding   func() datafile.Encoding
+	rowBytes int64
+	encoding func() datafile.Encoding
+	// placed may be nil.
+	placed replica.Placed
 }
 
 // load finishes the open files if the table's schema or spec has changed.
 func (t *tableWriter) load(ctx context.Context) error {
-	loaded, err := t.targets.load(ctx, t.name)
+	loaded, err := t.shared.load(ctx, t.name)
 	if err != nil {
 		return err
 	}
 	meta := loaded.Metadata()
 	cols := columnsOf(meta)
 	s := &shape{
-		id:     fileSet{Table: t.name, UUID: meta.TableUUID(), SchemaID: cols.Schema.ID, SpecID: meta.DefaultPartitionSpec()},
-		schema: cols.Schema, spec: partition.ForAvro(meta.PartitionSpec()), folder: storage.DataFolder(meta),
+		id:   fileSet{Table: t.name, UUID: meta.TableUUID(), SchemaID: cols.Schema.ID, SpecID: meta.DefaultPartitionSpec()},
+		spec: partition.ForAvro(meta.PartitionSpec()), folder: storage.DataFolder(meta),
 	}
 	if t.shape != nil && t.shape.id.sameShape(s.id) {
+		t.meta = meta
 		return nil
 	}
 	if err := errors.Join(writable(meta), t.finishAll()); err != nil {
@@ -99,48 +104,50 @@ func (t *tableWriter) load(ctx context.Context) error {
 	if s.splitter, err = partition.NewSplitter(cols, meta.PartitionSpec()); err != nil {
 		return err
 	}
-	t.shape, t.open = s, map[partition.Key]*openFile{}
-	t.finished = append(t.finished, s.id)
+	t.meta, t.shape, t.open = meta, s, map[partition.Key]*openFile{}
 	return nil
 }
 
-// write adds a row group to the file of each partition that has rows, and releases the records.
-func (t *tableWriter) write(ctx context.Context, p pending) error {
-	defer p.release()
-	if len(p.records) == 0 {
+// prepare loads the table if the rows may not fit it as it was.
+func (t *tableWriter) prepare(ctx context.Context, p pending) error {
+	t.checkpoint = p.batches[0].Checkpoint
+	if t.shape == nil || p.evolved {
+		return t.load(ctx)
+	}
+	return nil
+}
+
+// append writes every row.
+func (t *tableWriter) append(ctx context.Context, p pending) error {
+	if len(p.batches) == 0 {
 		return nil
 	}
-	if err := t.writeRecords(ctx, p); err != nil {
-		return fmt.Errorf("write to %s: %w", t.name, err)
+	if err := t.prepare(ctx, p); err != nil {
+		return err
 	}
-	return nil
-}
-
-func (t *tableWriter) writeRecords(ctx context.Context, p pending) error {
-	if t.shape == nil || p.evolved {
-		if err := t.load(ctx); err != nil {
-			return err
-		}
-	}
-	partitions := map[partition.Key][]datafile.Rows{}
-	var all []datafile.Rows
-	var count int64
-	for i, record := range p.records {
-		if i == 0 || record.Schema() != p.records[i-1].Schema() {
-			if err := columns.Covers(t.shape.arrow, record.Schema()); err != nil {
+	all := make([]datafile.Rows, len(p.batches))
+	for i, b := range p.batches {
+		if i == 0 || b.Record.Schema() != p.batches[i-1].Record.Schema() {
+			if err := columns.Covers(t.shape.arrow, b.Record.Schema()); err != nil {
 				return err
 			}
 		}
-		batch := columns.AsStruct(record)
-		defer batch.Release()
-		for key, index := range t.shape.splitter.Split(batch) {
-			rows := datafile.Rows{Batch: batch, Index: index}
-			partitions[key], all = append(partitions[key], rows), append(all, rows)
+		all[i] = datafile.Rows{Batch: columns.AsStruct(b.Record), Index: datafile.Every(int(b.Record.NumRows()))}
+		defer all[i].Batch.Release()
+	}
+	return t.writeRows(ctx, all, p.bytes/int64(datafile.Count(all)), nil)
+}
+
+// writeRows adds a row group to the file of each partition that has rows.
+func (t *tableWriter) writeRows(ctx context.Context, all []datafile.Rows, rowBytes int64, placed replica.Placed) error {
+	partitions := map[partition.Key][]datafile.Rows{}
+	for _, rows := range all {
+		for key, index := range t.shape.splitter.Split(rows.Batch, rows.Index) {
+			partitions[key] = append(partitions[key], datafile.Rows{Batch: rows.Batch, Index: index})
 		}
-		count += record.NumRows()
 	}
 	t.scattered.Store(len(partitions) > fewPartitions)
-	f := flush{p.checkpoint, p.bytes / count, sync.OnceValue(func() datafile.Encoding { return t.shape.layout.ChooseEncoding(all) })}
+	f := flush{rowBytes, sync.OnceValue(func() datafile.Encoding { return t.shape.layout.ChooseEncoding(all) }), placed}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(parallelFiles, 2*runtime.GOMAXPROCS(0)))
 	for key, rows := range partitions {
@@ -158,10 +165,14 @@ func (t *tableWriter) writePartition(ctx context.Context, f flush, key partition
 		if err != nil {
 			return err
 		}
-		before := file.Memory()
+		before, first, all := file.Memory(), file.Rows(), rows
 		rows, err = file.Append(rows, f.rowBytes)
+		if f.placed != nil {
+			written, _ := datafile.Cut(all, int(file.Rows()-first))
+			f.placed(&contents.File{Path: file.Location(), Format: iceberg.ParquetFile, Spec: t.shape.id.SpecID, Partition: file.partition.Values}, first, written)
+		}
 		footers := t.footers.Add(file.Memory() - before)
-		if err == nil && (file.Full() || footers > t.footerLimit) {
+		if err == nil && (file.Full() || footers > t.memory/footerShare) {
 			err = t.finish(key, file)
 		}
 		if err != nil {
@@ -182,11 +193,7 @@ func (t *tableWriter) fileFor(f flush, key partition.Key) (*openFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	location, spool, err := t.journal.newFile(t.name, f.checkpoint, storage.Join(t.shape.folder, described.Folder))
-	if err != nil {
-		return nil, err
-	}
-	out, err := t.shape.files.Begin(location, spool)
+	location, out, err := t.begin(described.Folder)
 	if err != nil {
 		return nil, err
 	}
@@ -201,21 +208,41 @@ func (t *tableWriter) fileFor(f flush, key partition.Key) (*openFile, error) {
 	return file, nil
 }
 
+// begin starts a file in a folder below the table's data folder.
+func (t *tableWriter) begin(folder string) (string, storage.Output, error) {
+	return t.journal.begin(t.shape.files, t.name, t.checkpoint, storage.Join(t.shape.folder, folder))
+}
+
 func (t *tableWriter) finish(key partition.Key, file *openFile) error {
 	described, err := file.Finish(t.shape.spec, file.partition.Values)
 	if err != nil {
 		return err
 	}
-	entry, err := codec.EncodeDataFile(described, t.shape.spec, t.shape.schema, entryFormat)
+	t.footers.Add(-file.Memory())
+	t.mu.Lock()
+	delete(t.open, key)
+	t.mu.Unlock()
+	return t.record(t.shape.id, described)
+}
+
+// record adds a finished file to the set that is like an empty one.
+func (t *tableWriter) record(like fileSet, file iceberg.DataFile) error {
+	spec, schema, err := like.shapeIn(t.meta)
 	if err != nil {
 		return err
 	}
-	t.footers.Add(-file.Memory())
+	entry, err := codec.EncodeDataFile(file, spec, schema, entryFormat)
+	if err != nil {
+		return err
+	}
+	t.progress()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.open, key)
-	set := &t.finished[len(t.finished)-1]
-	set.Data = append(set.Data, entry)
+	i := slices.IndexFunc(t.finished, like.sameShape)
+	if i < 0 {
+		i, t.finished = len(t.finished), append(t.finished, like)
+	}
+	t.finished[i].Data = append(t.finished[i].Data, entry)
 	return nil
 }
 

@@ -10,11 +10,13 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/partition"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/sdk"
 )
 
 const (
-	tokenVersion = 1
+	// Version 1 had only data files.
+	tokenVersion = 2
 	// entryFormat is the table format whose manifest entries a token holds,
 	// whatever the table's own.
 	entryFormat = 2
@@ -23,6 +25,8 @@ const (
 // token is what one writer staged for one checkpoint.
 type token struct {
 	Files []fileSet `json:"files"`
+	// Changes is keyed by the name of a table that has a set in Files, if an empty one.
+	Changes map[string]*replica.Change `json:"changes,omitempty"`
 }
 
 // fileSet is files that were written to one table under one schema and spec.
@@ -31,17 +35,29 @@ type fileSet struct {
 	UUID     uuid.UUID `json:"uuid"`
 	SchemaID int       `json:"schema"`
 	SpecID   int       `json:"spec"`
-	// Data holds a manifest entry for each data file.
+	// Data holds a manifest entry for each data or delete file.
 	Data [][]byte `json:"data"`
+}
+
+// setOf returns the empty set for the files of a spec.
+func setOf(name tableName, meta table.Metadata, specID int) fileSet {
+	return fileSet{Table: name, UUID: meta.TableUUID(), SchemaID: partition.SchemaFor(meta, *meta.PartitionSpecByID(specID)).ID, SpecID: specID}
 }
 
 func (s fileSet) sameShape(o fileSet) bool {
 	return s.UUID == o.UUID && s.SchemaID == o.SchemaID && s.SpecID == o.SpecID
 }
 
-// groupByTable merges the tokens of all writers, so that a table has one set for each schema and spec.
-func groupByTable(staged []sdk.Token) (map[string][]fileSet, error) {
-	tables := map[string][]fileSet{}
+// part is what one writer staged for one table.
+type part struct {
+	sets []fileSet
+	// change is nil for a table that is appended to.
+	change *replica.Change
+}
+
+// groupByTable returns each table's parts, one a writer.
+func groupByTable(staged []sdk.Token) (map[string][]part, error) {
+	tables := map[string][]part{}
 	for _, encoded := range staged {
 		if len(encoded) == 0 {
 			continue
@@ -50,44 +66,45 @@ func groupByTable(staged []sdk.Token) (map[string][]fileSet, error) {
 		if _, err := sdk.DecodeState(encoded, tokenVersion, &t); err != nil {
 			return nil, err
 		}
+		sets := map[string][]fileSet{}
 		for _, set := range t.Files {
-			name := set.Table.String()
-			sets := tables[name]
-			if i := slices.IndexFunc(sets, set.sameShape); i >= 0 {
-				sets[i].Data = append(sets[i].Data, set.Data...)
-			} else {
-				tables[name] = append(sets, set)
+			if len(set.Table) < minNameParts {
+				return nil, sdk.Fatalf("saved state is damaged: %q is no table; start over with --fresh", set.Table)
 			}
+			sets[set.Table.String()] = append(sets[set.Table.String()], set)
+		}
+		for name, sets := range sets {
+			tables[name] = append(tables[name], part{sets, t.Changes[name]})
 		}
 	}
 	return tables, nil
 }
 
-// decoded is a fileSet in the terms of its table.
-type decoded struct {
-	schema *iceberg.Schema
-	spec   iceberg.PartitionSpec
-	files  []iceberg.DataFile
-}
-
-func (s fileSet) decode(meta table.Metadata) (decoded, error) {
+// shapeIn returns the spec and the schema under which the set's entries are encoded.
+func (s fileSet) shapeIn(meta table.Metadata) (iceberg.PartitionSpec, *iceberg.Schema, error) {
 	spec := meta.PartitionSpecByID(s.SpecID)
 	if s.UUID != meta.TableUUID() || spec == nil {
-		return decoded{}, sdk.Fatalf("the table was replaced while rows were on their way to it: start over with --fresh to fill the new one")
+		return iceberg.PartitionSpec{}, nil, sdk.Fatalf("the table was replaced while rows were on their way to it: start over with --fresh to fill the new one")
+	}
+	schemas := meta.Schemas()
+	if i := slices.IndexFunc(schemas, func(schema *iceberg.Schema) bool { return schema.ID == s.SchemaID }); i >= 0 {
+		return partition.ForAvro(*spec), schemas[i], nil
 	}
 	// A schema that no snapshot uses may have been expired.
-	d := decoded{schema: meta.CurrentSchema(), spec: partition.ForAvro(*spec)}
-	for _, schema := range meta.Schemas() {
-		if schema.ID == s.SchemaID {
-			d.schema = schema
-		}
+	return partition.ForAvro(*spec), meta.CurrentSchema(), nil
+}
+
+func (s fileSet) decode(meta table.Metadata) (files []iceberg.DataFile, err error) {
+	spec, schema, err := s.shapeIn(meta)
+	if err != nil {
+		return nil, err
 	}
 	for _, entry := range s.Data {
-		file, err := codec.DecodeDataFile(entry, d.spec, d.schema, entryFormat)
+		file, err := codec.DecodeDataFile(entry, spec, schema, entryFormat)
 		if err != nil {
-			return d, fmt.Errorf("read a staged file's description: %w", err)
+			return nil, fmt.Errorf("read a staged file's description: %w", err)
 		}
-		d.files = append(d.files, file)
+		files = append(files, file)
 	}
-	return d, nil
+	return files, nil
 }

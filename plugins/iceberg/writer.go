@@ -11,16 +11,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/sdk"
 )
 
 // The writer divides its memory budget by these. Rows wait in one set of buffers
 // while an earlier set is encoded, and the rest is left to the collector.
 const (
-	defaultMemory = 512 << 20
-	tableShare    = 20
-	bufferShare   = 8
-	footerShare   = 4
+	tableShare  = 20
+	bufferShare = 8
+	footerShare = 4
 )
 
 // writer gathers each table's batches until they make a row group, and encodes
@@ -29,16 +29,15 @@ const (
 // Its own fields belong to the caller of Write and Stage. A tableWriter belongs
 // to the flush in progress, if there is one.
 type writer struct {
-	env     *sdk.Env
-	targets *targets
-	journal *journal
-	memory  int64
+	*shared
 	// ctx outlives the calls, as files and flushes do.
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	routes   map[sdk.Dataset]*route
 	tables   map[string]*buffer
+	keyed    map[string]*keyedTable
+	writers  claims
 	buffered int64
 	flushing chan error
 	// failed sticks, since rows were lost and no later token may pass for whole.
@@ -51,52 +50,41 @@ type route struct {
 	target *arrow.Schema
 }
 
-type buffer struct {
-	table *tableWriter
-	pending
-}
-
-// pending is the batches of one table that are not yet encoded.
-type pending struct {
-	records    []arrow.RecordBatch
-	bytes      int64
-	checkpoint uint64
-	// evolved says that the table may have changed since it was loaded.
-	evolved bool
-}
-
-func newWriter(env *sdk.Env, t *targets) *writer {
-	w := &writer{
-		env: env, targets: t, journal: &journal{env: env}, memory: cmp.Or(env.MemoryBytes, defaultMemory),
-		routes: map[sdk.Dataset]*route{}, tables: map[string]*buffer{},
-	}
+func newWriter(s *shared) *writer {
+	w := &writer{shared: s, routes: map[sdk.Dataset]*route{}, tables: map[string]*buffer{}, keyed: map[string]*keyedTable{}, writers: claims{}}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	return w
 }
 
 // Write buffers a batch.
 func (w *writer) Write(ctx context.Context, b sdk.SinkBatch) error {
-	if b.Event != sdk.NoEvent || slices.ContainsFunc(b.Kinds, func(k sdk.RowKind) bool { return k != sdk.Insert && k != sdk.Snapshot }) {
-		return sdk.Fatalf("dataset %s has updates, deletes or truncations, and write mode append takes only inserts", b.Dataset)
+	if b.Record != nil && b.Record.NumRows() == 0 {
+		b.Record = nil
 	}
-	if w.failed != nil || b.Record == nil || b.Record.NumRows() == 0 {
+	// An event for a table that does not exist yet has nothing to do.
+	noTable := b.Target != nil && b.Target.NumFields() == 0
+	if w.failed != nil || b.Record == nil && (b.Event == sdk.NoEvent || noTable) {
 		return w.failed
-	}
-	if b.Target != nil && b.Target.NumFields() == 0 {
+	} else if noTable {
 		return w.refuseEmpty(b)
 	}
-	r, err := w.route(b.Dataset)
-	if err != nil {
+	r, err := w.route(b)
+	if err != nil || r == nil {
 		return err
 	}
 	into := r.buffer
 	into.evolved = into.evolved || r.target != b.Target
 	r.target = b.Target
-	b.Record.Retain()
-	size := columns.Size(b.Record)
-	into.records, into.checkpoint = append(into.records, b.Record), b.Checkpoint
-	into.bytes += size
-	w.buffered += size
+	into.batches = append(into.batches, b)
+	if b.Record != nil {
+		b.Record.Retain()
+		size := columns.Size(b.Record)
+		if into.keyed != nil {
+			size += b.Record.NumRows() * replica.RowOverhead
+		}
+		into.bytes += size
+		w.buffered += size
+	}
 
 	if into.bytes < w.memory/tableShare || into.table.scattered.Load() {
 		if w.buffered < w.memory/bufferShare {
@@ -122,21 +110,40 @@ func (w *writer) refuseEmpty(b sdk.SinkBatch) error {
 	return nil
 }
 
-func (w *writer) route(d sdk.Dataset) (*route, error) {
-	if r := w.routes[d]; r != nil {
-		return r, nil
+// route returns nil for an event that comes before its keyed table.
+func (w *writer) route(b sdk.SinkBatch) (*route, error) {
+	r := w.routes[b.Dataset]
+	if r == nil {
+		settings, name, err := w.resolve(b.Dataset)
+		if err != nil {
+			return nil, err
+		} else if settings.keyed != nil && b.Target == nil && b.Record == nil {
+			return nil, nil
+		} else if err := w.writers.add(name, b.Dataset, settings.keyed != nil); err != nil {
+			return nil, err
+		}
+		r = &route{buffer: w.bufferFor(name, settings.keyed)}
+		w.routes[b.Dataset] = r
 	}
-	_, name, err := w.targets.resolve(d)
-	if err != nil {
-		return nil, err
+	isChange := func(k sdk.RowKind) bool { return k != sdk.Insert && k != sdk.Snapshot }
+	if r.buffer.keyed == nil && (b.Event != sdk.NoEvent || slices.ContainsFunc(b.Kinds, isChange)) {
+		return nil, sdk.Fatalf("dataset %s has updates, deletes or truncations, and write mode append takes only inserts", b.Dataset)
 	}
-	b := w.tables[name.String()]
-	if b == nil {
-		b = &buffer{table: &tableWriter{name: name, targets: w.targets, journal: w.journal, footerLimit: w.memory / footerShare}}
-		w.tables[name.String()] = b
+	return r, nil
+}
+
+func (w *writer) bufferFor(name tableName, mode *keyedMode) *buffer {
+	id := name.String()
+	if w.tables[id] != nil {
+		return w.tables[id]
 	}
-	w.routes[d] = &route{buffer: b}
-	return w.routes[d], nil
+	b := &buffer{table: &tableWriter{shared: w.shared, name: name}}
+	if mode != nil {
+		w.keyed[id] = cmp.Or(w.keyed[id], &keyedTable{rules: mode.rules})
+		b.keyed = &keyedWriter{keyedTable: w.keyed[id], tableWriter: b.table, groupBytes: w.memory / tableShare}
+	}
+	w.tables[id] = b
+	return b
 }
 
 func (w *writer) take(b *buffer) pending {
@@ -150,10 +157,13 @@ func (w *writer) flushInBackground(b *buffer) error {
 	if err := w.wait(); err != nil {
 		return err
 	}
+	if err := w.passOnRefusals(); err != nil {
+		return err
+	}
 	rows, tables, done := w.take(b), slices.Collect(maps.Values(w.tables)), make(chan error, 1)
 	w.flushing = done
 	go func() {
-		err := b.table.write(w.ctx, rows)
+		err := b.write(w.ctx, rows)
 		if err == nil {
 			err = w.limitFooters(tables)
 		}
@@ -183,29 +193,50 @@ func (w *writer) wait() error {
 	return w.failed
 }
 
+// passOnRefusals reports what the flushes refused, which only Write and Stage may do.
+func (w *writer) passOnRefusals() error {
+	for _, t := range w.keyed {
+		if t.replica == nil {
+			continue
+		}
+		for _, reject := range t.replica.Refused() {
+			if w.failed = w.env.Refuse(reject); w.failed != nil {
+				return w.failed
+			}
+		}
+	}
+	return nil
+}
+
 // Stage finishes every file, and lists them in a token.
-func (w *writer) Stage(ctx context.Context, _ sdk.Checkpoint) (sdk.Token, error) {
+func (w *writer) Stage(ctx context.Context, c sdk.Checkpoint) (sdk.Token, error) {
 	defer context.AfterFunc(ctx, w.cancel)()
 	if err := w.wait(); err != nil {
 		return nil, err
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelTables)
-	for _, b := range w.tables {
+	names := slices.Sorted(maps.Keys(w.tables))
+	changes := make([]*replica.Change, len(names))
+	for i, name := range names {
+		b := w.tables[name]
 		rows := w.take(b)
-		group.Go(func() error {
-			if err := b.table.write(w.ctx, rows); err != nil {
-				return err
+		group.Go(func() (err error) {
+			if err = b.write(w.ctx, rows); err == nil {
+				changes[i], err = b.stage(w.ctx, c)
 			}
-			return b.table.finishAll()
+			return err
 		})
 	}
-	if w.failed = group.Wait(); w.failed != nil {
+	if w.failed = group.Wait(); w.failed != nil || w.passOnRefusals() != nil {
 		return nil, w.failed
 	}
-	var staged token
-	for _, name := range slices.Sorted(maps.Keys(w.tables)) {
+	staged := token{Changes: map[string]*replica.Change{}}
+	for i, name := range names {
 		staged.Files = append(staged.Files, w.tables[name].table.finished...)
+		if changes[i] != nil {
+			staged.Changes[name] = changes[i]
+		}
 	}
 	// Each checkpoint loads its tables anew, and so follows what others do to them.
 	clear(w.tables)
@@ -224,11 +255,10 @@ func (w *writer) discard() {
 		w.take(b).release()
 		b.table.discard()
 	}
-	w.journal.close()
-}
-
-func (p pending) release() {
-	for _, record := range p.records {
-		record.Release()
+	for _, t := range w.keyed {
+		if t.replica != nil {
+			t.replica.Discard()
+		}
 	}
+	w.journal.close()
 }

@@ -22,6 +22,8 @@ import (
 type restCatalog struct {
 	name  string
 	props iceberg.Properties
+	// namespaces holds those in which the last Create succeeded.
+	namespaces sync.Map
 
 	mu     sync.Mutex
 	client icebergcatalog.Catalog
@@ -98,12 +100,16 @@ func (c *restCatalog) Create(ctx context.Context, id table.Identifier, d Definit
 	err = c.call(ctx, func(ctx context.Context, client icebergcatalog.Catalog) error {
 		// The namespace may exist, and a user may have the right to create only tables in it.
 		var noNamespace error
-		for depth := 1; depth < len(id); depth++ {
+		namespace := strings.Join(id[:len(id)-1], "\x00")
+		_, known := c.namespaces.LoadAndDelete(namespace)
+		for depth := 1; depth < len(id) && !known; depth++ {
 			noNamespace = client.CreateNamespace(ctx, id[:depth], iceberg.Properties{})
 		}
 		t, err = client.CreateTable(ctx, id, d.Schema, icebergcatalog.WithPartitionSpec(&d.Spec), icebergcatalog.WithProperties(d.Properties))
 		if errors.Is(err, icebergcatalog.ErrNoSuchNamespace) && noNamespace != nil {
 			return fmt.Errorf("create namespace: %w", noNamespace)
+		} else if err == nil {
+			c.namespaces.Store(namespace, nil)
 		}
 		return err
 	})

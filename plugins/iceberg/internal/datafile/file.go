@@ -54,7 +54,7 @@ func (f *File) Append(all []Rows, rowBytes int64) (rest []Rows, err error) {
 		rowBytes = f.out.size / f.rows
 	}
 	room := min(options.groupSize, options.fileSize-f.out.size)
-	group, rest := cut(all, int(max(1, min(options.groupRows, room/max(1, rowBytes)))))
+	group, rest := Cut(all, int(max(1, min(options.groupRows, room/max(1, rowBytes)))))
 	rows := Count(group)
 	if rows >= parallelRows {
 		err = f.writeSideBySide(group)
@@ -168,8 +168,8 @@ func Count(all []Rows) (n int) {
 	return n
 }
 
-// cut splits off the first n rows.
-func cut(all []Rows, n int) (first, rest []Rows) {
+// Cut splits off the first n rows.
+func Cut(all []Rows, n int) (first, rest []Rows) {
 	for i, rows := range all {
 		if n < len(rows.Index) {
 			first = append(all[:i:i], Rows{rows.Batch, rows.Index[:n]})

@@ -16,13 +16,13 @@ type Rows struct {
 	Index []int32
 }
 
-// All picks every row of a batch.
-func All(batch *array.Struct) Rows {
-	index := make([]int32, batch.Len())
+// Every returns the index that picks all of n rows.
+func Every(n int) []int32 {
+	index := make([]int32, n)
 	for i := range index {
 		index[i] = int32(i)
 	}
-	return Rows{batch, index}
+	return index
 }
 
 // shredder works out a column's definition and repetition levels, one step of

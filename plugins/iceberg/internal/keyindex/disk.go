@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -43,7 +44,13 @@ func (s *Store) open() (db *pebble.DB, err error) {
 	if s.db != nil {
 		return s.db, nil
 	}
-	if s.folder, err = os.MkdirTemp(s.parent, FolderPrefix); err != nil {
+	earlier, _ := os.ReadDir(s.parent) // it may be "", or gone
+	for _, entry := range earlier {
+		if strings.HasPrefix(entry.Name(), folderPrefix) {
+			_ = os.RemoveAll(filepath.Join(s.parent, entry.Name()))
+		}
+	}
+	if s.folder, err = os.MkdirTemp(s.parent, folderPrefix); err != nil {
 		return nil, err
 	}
 	options := &pebble.Options{
@@ -149,10 +156,7 @@ func (m *Map) spill() error {
 	return db.Ingest(context.Background(), paths)
 }
 
-func (m *Map) needed(slot Slot) bool {
-	value := m.Get(slot)
-	return value != 0 && (m.Obsolete == nil || !m.Obsolete(value))
-}
+func (m *Map) needed(slot Slot) bool { return m.Get(slot) >= max(1, m.floor.Load()) }
 
 func (m *Map) writeTable(db *pebble.DB, path string, entries []ranked) error {
 	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)

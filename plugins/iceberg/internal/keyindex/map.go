@@ -55,12 +55,10 @@ type Slot uint32
 // cells of an open hash table hold half of a key's hash and its slot. Neither has
 // pointers, so the collector does not look at them.
 type Map struct {
-	// Obsolete, if set, names the values that need not be kept on disk.
-	Obsolete func(value uint64) bool
-
 	store  *Store
 	prefix []byte
 	size   atomic.Int64
+	floor  atomic.Uint64
 
 	mu      sync.Mutex
 	cells   []uint64
@@ -71,6 +69,10 @@ type Map struct {
 	highest []byte
 	warmed  uint64
 }
+
+// SetFloor lets the map take any value below floor for 0 when it moves to disk.
+// It may be called at any time.
+func (m *Map) SetFloor(floor uint64) { m.floor.Store(floor) }
 
 // Use runs work, which alone may call the map's other methods. Afterwards the
 // store may move any map that is not in use to disk.

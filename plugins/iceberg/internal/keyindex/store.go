@@ -13,9 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// FolderPrefix starts the name of a store's folder. One that a killed process
-// left behind may be removed.
-const FolderPrefix = "index-"
+// folderPrefix starts the name of a store's folder.
+const folderPrefix = "index-"
 
 // maxBudget leaves slots, which have 32 bits, room for what one Use adds.
 const maxBudget = math.MaxInt32
@@ -38,8 +37,8 @@ type Store struct {
 	db     *pebble.DB
 }
 
-// NewStore makes its folder within parent, or among the system's temporary
-// files, and only when it needs one.
+// NewStore makes its folder within parent, where it takes the place of an earlier
+// process's, or else among the system's temporary files. It does so only when it needs one.
 func NewStore(parent string, budget int64, progress func()) *Store {
 	return &Store{parent: parent, budget: min(budget, maxBudget), progress: progress, seed: maphash.MakeSeed()}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/runnelhq/runnel/internal/suggest"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
@@ -165,4 +166,20 @@ func ForAvro(spec iceberg.PartitionSpec) iceberg.PartitionSpec {
 		fields = append(fields, iceberg.PartitionField{SourceIDs: f.SourceIDs, FieldID: f.FieldID, Name: name, Transform: f.Transform})
 	}
 	return iceberg.NewPartitionSpecID(spec.ID(), fields...)
+}
+
+// SchemaFor returns the table's newest schema that has all of a spec's columns.
+// Those of an earlier spec may have been dropped since.
+func SchemaFor(meta table.Metadata, spec iceberg.PartitionSpec) *iceberg.Schema {
+	for _, schema := range slices.Backward(append(slices.Clone(meta.Schemas()), meta.CurrentSchema())) {
+		whole := true
+		for _, f := range spec.Fields() {
+			_, found := schema.FindFieldByID(f.SourceID())
+			whole = whole && found
+		}
+		if whole {
+			return schema
+		}
+	}
+	return meta.CurrentSchema()
 }

@@ -59,14 +59,10 @@ func NewSplitter(table columns.Table, spec iceberg.PartitionSpec) (*Splitter, er
 	return s, nil
 }
 
-// Split returns the numbers of a batch's rows by partition, each in their order.
-func (s *Splitter) Split(rows *array.Struct) map[Key][]int32 {
+// Split returns the numbers of some of a batch's rows by partition, each in their order.
+func (s *Splitter) Split(rows *array.Struct, index []int32) map[Key][]int32 {
 	if len(s.fields) == 0 {
-		all := make([]int32, rows.Len())
-		for i := range all {
-			all[i] = int32(i)
-		}
-		return map[Key][]int32{"": all}
+		return map[Key][]int32{"": index}
 	}
 	encoders := make([]appender, len(s.fields))
 	for i, f := range s.fields {
@@ -75,10 +71,10 @@ func (s *Splitter) Split(rows *array.Struct) map[Key][]int32 {
 	var key, previous []byte
 	var current *[]int32
 	groups := map[Key]*[]int32{}
-	for row := range rows.Len() {
+	for _, row := range index {
 		key = key[:0]
 		for _, encode := range encoders {
-			key = encode(key, row)
+			key = encode(key, int(row))
 		}
 		// Neighbours mostly share a partition, and then need no look-up.
 		if !bytes.Equal(key, previous) {
@@ -88,7 +84,7 @@ func (s *Splitter) Split(rows *array.Struct) map[Key][]int32 {
 			}
 			key, previous = previous, key
 		}
-		*current = append(*current, int32(row))
+		*current = append(*current, row)
 	}
 	split := make(map[Key][]int32, len(groups))
 	for key, group := range groups {

@@ -1,0 +1,43 @@
+package iceberg
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/keyindex"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+const (
+	defaultMemory = 512 << 20
+	// indexShare is the part of the memory budget for the keys of all tables.
+	indexShare = 2
+)
+
+// shared is what the writer and the committer both use. It is safe for concurrent use.
+type shared struct {
+	*targets
+	env      *sdk.Env
+	memory   int64
+	progress func()
+	journal  *journal
+	keys     *keyindex.Store
+	// listers holds a *contents.Lister for each keyed table.
+	listers sync.Map
+}
+
+func newShared(env *sdk.Env, t *targets) *shared {
+	s := &shared{targets: t, env: env, memory: cmp.Or(env.MemoryBytes, defaultMemory), progress: env.Progress, journal: &journal{env: env}}
+	if s.progress == nil {
+		s.progress = func() {}
+	}
+	s.keys = keyindex.NewStore(env.Scratch, s.memory/indexShare, s.progress)
+	return s
+}
+
+func (s *shared) access(name tableName, reader contents.Reader, out replica.Output) replica.Table {
+	lister, _ := s.listers.LoadOrStore(name.String(), &contents.Lister{})
+	return replica.Table{Reader: reader, Lister: lister.(*contents.Lister), Store: s.keys, Out: out}
+}
