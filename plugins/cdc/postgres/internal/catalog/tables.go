@@ -184,7 +184,7 @@ func (c *Catalog) describe(ctx context.Context, tables []*Table) error {
 	for _, a := range attributes {
 		byOID[a.Table].attributes, typeOIDs = append(byOID[a.Table].attributes, a), append(typeOIDs, a.OID)
 	}
-	types, err := ReadTypes(ctx, c.DB, typeOIDs)
+	types, err := c.ReadTypes(ctx, typeOIDs)
 	if err != nil {
 		return err
 	}

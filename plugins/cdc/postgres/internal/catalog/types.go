@@ -32,8 +32,8 @@ FROM wanted JOIN pg_type t USING (oid) LEFT JOIN pg_proc p ON p.oid = t.typsend`
 type Types map[uint32]typeRow
 
 // ReadTypes leaves out a type that has been dropped.
-func ReadTypes(ctx context.Context, db *database.Shared, oids []uint32) (Types, error) {
-	rows, err := database.List[typeRow](ctx, db, typesQuery, oids)
+func (c *Catalog) ReadTypes(ctx context.Context, oids []uint32) (Types, error) {
+	rows, err := database.List[typeRow](ctx, c.DB, typesQuery, oids)
 	if err != nil {
 		return nil, fmt.Errorf("read the columns' types: %w", err)
 	}

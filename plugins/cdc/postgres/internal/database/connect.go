@@ -119,11 +119,12 @@ func Close(conn *pgconn.PgConn) {
 
 // The SQLSTATEs that the plugin acts on.
 const (
-	NoPrivilege   = "42501"
-	NoSuchObject  = "42704"
-	LockTimeout   = "55P03"
-	ObjectInUse   = "55006"
-	noSuchCatalog = "3D000"
+	NoPrivilege        = "42501"
+	NoSuchObject       = "42704"
+	LockTimeout        = "55P03"
+	ObjectInUse        = "55006"
+	TooManyConnections = "53300"
+	noSuchCatalog      = "3D000"
 )
 
 // Code returns the SQLSTATE of an error that the server sent, or else nothing.

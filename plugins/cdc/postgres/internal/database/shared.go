@@ -85,7 +85,7 @@ func (p *Params) Add(value []byte, oid uint32, format int16) {
 }
 
 // AskEach runs one query with each set of parameters, which must agree in their types,
-// in two round trips. Operators are looked for in searchPath. An answer is the
+// on one snapshot and without a round trip for each. Operators are looked for in searchPath. An answer is the
 // query's first row, or nil.
 func (s *Shared) AskEach(ctx context.Context, searchPath, sql string, each []Params, formats []int16) ([][][]byte, error) {
 	if len(each) == 0 {
@@ -93,7 +93,7 @@ func (s *Shared) AskEach(ctx context.Context, searchPath, sql string, each []Par
 	}
 	answers := make([][][]byte, len(each))
 	return answers, s.Use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		if _, err := conn.Exec(ctx, "BEGIN READ ONLY; SET LOCAL lock_timeout = 0; SET LOCAL search_path = "+searchPath); err != nil {
+		if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = "+searchPath); err != nil {
 			return err
 		}
 		defer func() { _, _ = conn.Exec(ctx, "ROLLBACK") }() // If it fails, the connection is closed.

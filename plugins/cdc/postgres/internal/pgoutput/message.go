@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pglogrepl"
 
@@ -171,4 +172,26 @@ func (s *scanner) row(places []int, r *Row, nullIsAbsent bool) {
 			s.short = true
 		}
 	}
+}
+
+// Size is the bytes of a change's rows.
+func (m *Message) Size() int { return len(m.tuples) }
+
+// Clone returns a row that outlives its message.
+func (r Row) Clone() Row {
+	if !r.Sent {
+		return Row{}
+	}
+	size := 0
+	for _, cell := range r.Cells {
+		size += len(cell)
+	}
+	all, cells := make([]byte, 0, size), make([][]byte, len(r.Cells))
+	for i, cell := range r.Cells {
+		if cell != nil {
+			all = append(all, cell...)
+			cells[i] = all[len(all)-len(cell):]
+		}
+	}
+	return Row{Sent: true, Cells: cells, Absent: slices.Clone(r.Absent)}
 }

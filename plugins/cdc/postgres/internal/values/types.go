@@ -3,6 +3,8 @@
 package values
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -162,4 +164,20 @@ func Schema(columns []Column) *arrow.Schema {
 		fields[i] = arrow.Field{Name: c.Name, Type: c.Arrow(), Nullable: true}
 	}
 	return arrow.NewSchema(fields, nil)
+}
+
+// Index returns the place of the column with this name, or -1.
+func Index(columns []Column, name string) int {
+	return slices.IndexFunc(columns, func(c Column) bool { return c.Name == name })
+}
+
+// Places returns the places of those of the names that are columns.
+func Places(columns []Column, names []string) []int {
+	var places []int
+	for _, name := range names {
+		if at := Index(columns, name); at >= 0 {
+			places = append(places, at)
+		}
+	}
+	return places
 }

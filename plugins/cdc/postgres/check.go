@@ -1,0 +1,139 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/catalog"
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// server is what Check needs to know of the server and of the user.
+type server struct {
+	walLevel, user, database        string
+	standby, mayCreate              bool
+	maxSlots, usedSlots, maxSenders int
+}
+
+const serverQuery = `
+SELECT current_setting('wal_level'), quote_ident(current_user), quote_ident(current_database()), pg_is_in_recovery(),
+	has_database_privilege(current_database(), 'CREATE'), current_setting('max_replication_slots')::int,
+	(SELECT count(*) FROM pg_replication_slots), current_setting('max_wal_senders')::int`
+
+func (s *source) Check(ctx context.Context) error {
+	var v server
+	err := s.db.Get(ctx, serverQuery, nil, &v.walLevel, &v.user, &v.database, &v.standby, &v.mayCreate, &v.maxSlots, &v.usedSlots, &v.maxSenders)
+	if err != nil {
+		return err
+	} else if v.standby {
+		// A failover cures this, so it is not fatal.
+		return fmt.Errorf("the server is a standby: point the flow at the primary, or list both in url")
+	}
+	if err := s.checkReplication(ctx, v); err != nil {
+		return err
+	}
+	slot, err := s.readSlot(ctx, s.slot)
+	if err != nil {
+		return err
+	}
+	publication, err := s.catalog.ReadPublication(ctx)
+	if err != nil {
+		return err
+	}
+	ownSlot, managed := s.config.Slot == "", s.catalog.Managed
+	switch {
+	case !ownSlot && slot == nil:
+		return sdk.FieldErrorf("slot", "replication slot %q does not exist. Run: SELECT pg_create_logical_replication_slot('%[1]s', 'pgoutput'); "+
+			"and, if the flow has read from it before: %s", s.slot, s.resnapshot())
+	case slot != nil && !slot.Fits:
+		return sdk.FieldErrorf("slot", "replication slot %q is not a pgoutput slot of database %s: name another, or leave slot out", s.slot, v.database)
+	case !managed && publication.OID == 0:
+		return sdk.FieldErrorf("publication", "publication %q does not exist. Run: CREATE PUBLICATION %s FOR TABLE … "+
+			"WITH (publish_via_partition_root = true);", s.config.Publication, database.Quote(s.config.Publication))
+	case managed && publication.OID == 0 && !v.mayCreate:
+		return sdk.Fatalf("user %s may not make the flow's publication. Run: GRANT CREATE ON DATABASE %s TO %[1]s; "+
+			"or set publication to an existing one", v.user, v.database)
+	case slot == nil && v.usedSlots+2 > v.maxSlots:
+		return sdk.Fatalf("the flow needs a replication slot, and another for a moment at each load, but %d of %d are taken. Drop an unused one, "+
+			"or run: ALTER SYSTEM SET max_replication_slots = %d; and restart PostgreSQL", v.usedSlots, v.maxSlots, v.usedSlots+10)
+	}
+	if s.env.Peek {
+		return nil
+	}
+	if err := s.warnOfIdleSlots(ctx); err != nil {
+		return err
+	}
+	// Once the flow has made something, it has started before, and parks a table instead.
+	if managed && publication.OID == 0 && (!ownSlot || slot == nil) || !managed && slot == nil {
+		return s.checkTables(ctx)
+	}
+	return nil
+}
+
+func (s *source) checkReplication(ctx context.Context, v server) error {
+	if v.walLevel != "logical" {
+		return sdk.Fatalf("wal_level is %s, and change capture needs logical. Run: ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL", v.walLevel)
+	}
+	senders := fmt.Sprintf("Run: ALTER SYSTEM SET max_wal_senders = %d; and restart PostgreSQL", v.maxSenders+10)
+	if v.maxSenders < 2 {
+		return sdk.Fatalf("max_wal_senders is %d, and the flow needs one sender, and another while it loads. %s", v.maxSenders, senders)
+	}
+	conn, err := s.db.Address.ConnectForReplication(ctx)
+	switch database.Code(err) {
+	case database.NoPrivilege:
+		return sdk.Fatalf("user %s may not replicate. Run: ALTER ROLE %[1]s REPLICATION;", v.user)
+	case database.TooManyConnections:
+		return fmt.Errorf("%w. %s", err, senders)
+	}
+	if err == nil {
+		database.Close(conn)
+	}
+	return err
+}
+
+// checkTables refuses a first start if a table that was named, or every table, cannot be captured.
+func (s *source) checkTables(ctx context.Context) error {
+	tables, err := s.catalog.Tables(ctx)
+	if err != nil {
+		return err
+	} else if len(tables) == 0 {
+		return s.errNoTables()
+	}
+	named := s.catalog.Selection.Named()
+	some := slices.ContainsFunc(tables, func(t *catalog.Table) bool { return t.Problem == "" })
+	var problems []string
+	for _, t := range tables {
+		if t.Problem != "" && (!some || slices.Contains(named, t.Dataset)) {
+			problems = append(problems, t.Problem)
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return sdk.FieldErrorf(s.tablesSetting(), "%s", strings.Join(slices.Compact(problems), "\n"))
+}
+
+func (s *source) tablesSetting() string {
+	if s.config.Table != "" {
+		return "table"
+	}
+	return "tables"
+}
+
+func (s *source) errNoTables() error {
+	return sdk.FieldErrorf(s.tablesSetting(), "matches no table of database %q; a name without a schema means public", s.db.Address["dbname"])
+}
+
+func (s *source) warnOfIdleSlots(ctx context.Context) error {
+	idle, err := database.List[struct{ Name, Kept string }](ctx, s.db, `
+		SELECT slot_name, pg_size_pretty(coalesce(pg_current_wal_lsn() - restart_lsn, 0)) FROM pg_replication_slots
+		WHERE slot_name ~ '^runnel_.*_[a-z0-9]{16}$' AND slot_name <> $1 AND NOT active AND database = current_database()`, s.slot)
+	for _, slot := range idle {
+		s.env.Log.Warn("another Runnel slot is idle, and keeps WAL; if its flow is gone, drop it", "slot", slot.Name, "keeps", slot.Kept,
+			"sql", fmt.Sprintf("SELECT pg_drop_replication_slot('%s'); DROP PUBLICATION IF EXISTS %[1]s;", slot.Name))
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/catalog"
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/snapshot"
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/values"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+var errEnough = errors.New("the scan has its rows")
+
+func (s *source) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.RecordBatch) error) error {
+	t, err := s.tableToScan(ctx, req.Dataset)
+	if err != nil {
+		return err
+	}
+	columns := slices.DeleteFunc(slices.Clone(t.Columns), func(c values.Column) bool { return !req.AllColumns && !slices.Contains(req.Columns, c.Name) })
+	conn, err := s.db.Address.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer database.Close(conn.PgConn())
+
+	rows, count := newBatch(t.Dataset, t.Columns, schemaOf(columns, t.Key)), int64(0)
+	pass := func(snapshot.Key) error {
+		b := rows.view()
+		for _, reject := range b.Rejects {
+			if req.Unreadable == nil {
+				return sdk.Fatalf("%s: %s", t.Dataset, reject.Error)
+			} else if err := req.Unreadable(reject); err != nil {
+				return err
+			}
+		}
+		if b.Record == nil {
+			return nil
+		} else if err := emit(b.Record); err != nil {
+			return err
+		}
+		if count += b.Record.NumRows(); req.Limit > 0 && count >= req.Limit {
+			return errEnough
+		}
+		return nil
+	}
+	if err = s.readRange(ctx, conn, nil, t, snapshot.Range{}, rows, pass); err == nil {
+		err = pass(nil)
+	}
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func (s *source) tableToScan(ctx context.Context, d sdk.Dataset) (*catalog.Table, error) {
+	tables, err := s.catalog.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(tables, func(t *catalog.Table) bool { return t.Dataset == d })
+	if at < 0 {
+		return nil, sdk.Fatalf("%s does not exist, or is not among the flow's tables", d)
+	} else if problem := tables[at].Problem; problem != "" {
+		return nil, sdk.Fatalf("%s", problem)
+	}
+	return tables[at], nil
+}

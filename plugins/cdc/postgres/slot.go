@@ -1,0 +1,170 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/snapshot"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// slotState is a row of pg_replication_slots.
+type slotState struct {
+	// Fits says that it is a pgoutput slot of this database.
+	Fits, Invalid bool
+	Confirmed     pglogrepl.LSN
+	Retained      int64
+}
+
+const slotQuery = `
+SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
+	coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+	coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint
+FROM pg_replication_slots s WHERE slot_name = $1`
+
+// readSlot returns nil if there is none of the name.
+func (s *source) readSlot(ctx context.Context, name string) (*slotState, error) {
+	slots, err := database.List[slotState](ctx, s.db, slotQuery, name)
+	if err != nil || len(slots) == 0 {
+		return nil, err
+	}
+	return &slots[0], nil
+}
+
+// establish makes the publication and the slot, and returns their first position. The
+// publication comes first, since pgoutput looks for it as of each change.
+func (s *source) establish(ctx context.Context) (p position, err error) {
+	if err := s.dropOwnSlot(ctx); err != nil {
+		return p, err
+	}
+	publication, err := s.makePublication(ctx)
+	if err != nil {
+		return p, err
+	}
+	start, err := s.makeSlot(ctx)
+	if err != nil {
+		return p, err
+	}
+	conn, err := s.db.Address.ConnectForReplication(ctx)
+	if err != nil {
+		return p, err
+	}
+	defer database.Close(conn)
+	system, err := pglogrepl.IdentifySystem(ctx, conn)
+	return position{
+		Origin:   origin{System: system.SystemID, Slot: s.slot, Publication: publication, Start: start},
+		Timeline: system.Timeline, At: cursor{LSN: start},
+	}, err
+}
+
+func (s *source) makeSlot(ctx context.Context) (start pglogrepl.LSN, err error) {
+	if s.config.Slot != "" {
+		return s.adoptSlot(ctx)
+	}
+	conn, err := s.db.Address.Connect(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer database.Close(conn.PgConn())
+	options := ""
+	if database.Version(conn.PgConn()) >= 17 {
+		options = ", failover => true"
+	}
+	defer s.explainWait()()
+	if _, err = conn.Exec(ctx, "SET lock_timeout = 0"); err == nil {
+		err = conn.QueryRow(ctx, "SELECT lsn::text FROM pg_create_logical_replication_slot($1, 'pgoutput'"+options+")", s.slot).Scan(&start)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("make replication slot %q: %w", s.slot, err)
+	}
+	return start, nil
+}
+
+// adoptSlot says where to start in the user's slot.
+func (s *source) adoptSlot(ctx context.Context) (pglogrepl.LSN, error) {
+	slot, err := s.readSlot(ctx, s.slot)
+	switch {
+	case err != nil:
+		return 0, err
+	case slot == nil || slot.Invalid:
+		return 0, sdk.FieldErrorf("slot", "replication slot %q is gone or invalid. Drop it, and run: "+
+			"SELECT pg_create_logical_replication_slot('%[1]s', 'pgoutput');", s.slot)
+	case !s.catalog.Managed:
+		return slot.Confirmed, nil
+	}
+	// What the slot holds is older than the publication, and cannot be read through it.
+	now, err := s.export(ctx)
+	if err != nil {
+		return 0, err
+	}
+	now.Close()
+	return now.At, nil
+}
+
+func (s *source) export(ctx context.Context) (*snapshot.Snapshot, error) {
+	defer s.explainWait()()
+	return snapshot.Export(ctx, s.db.Address)
+}
+
+func (s *source) explainWait() (done func() bool) {
+	return time.AfterFunc(10*time.Second, func() {
+		s.env.Log.Warn("PostgreSQL makes a replication slot only after the transactions that were writing have ended, and one is still open",
+			"sql", "SELECT pid, xact_start, query FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY xact_start;")
+	}).Stop
+}
+
+// whileSlotInUse repeats try for a while, since the server takes a moment to notice that a slot's last reader has gone.
+func whileSlotInUse(ctx context.Context, try func() error) error {
+	for wait := 5 * time.Millisecond; ; wait *= 2 {
+		if err := try(); database.Code(err) != database.ObjectInUse || wait > 3*time.Second {
+			return err
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *source) dropOwnSlot(ctx context.Context) error {
+	if s.config.Slot == s.own {
+		return nil
+	}
+	err := whileSlotInUse(ctx, func() error {
+		return s.db.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", s.own)
+	})
+	if err != nil {
+		return fmt.Errorf("drop replication slot %q: %w", s.own, err)
+	}
+	return nil
+}
+
+func (s *source) Retained(ctx context.Context) (sdk.Retention, error) {
+	slot, err := s.readSlot(ctx, s.slot)
+	if err != nil || slot == nil {
+		return sdk.Retention{}, err
+	}
+	return sdk.Retention{Holder: fmt.Sprintf("replication slot %q", s.slot), Bytes: slot.Retained}, nil
+}
+
+func (s *source) Release(ctx context.Context) error {
+	if err := s.dropOwnSlot(ctx); err != nil || s.config.Publication == s.own {
+		return err
+	}
+	if err := s.db.Exec(ctx, "DROP PUBLICATION IF EXISTS "+database.Quote(s.own)); err != nil {
+		return fmt.Errorf("drop publication %q: %w", s.own, err)
+	}
+	return nil
+}
