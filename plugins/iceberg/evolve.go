@@ -53,11 +53,12 @@ func (s *sink) Target(ctx context.Context, d sdk.Dataset) (sdk.Target, error) {
 		return sdk.Target{}, err
 	}
 	t, err := s.load(ctx, name)
-	s.lastSeen = sighting{name, t, err, time.Now()}
-	if errors.Is(err, catalog.ErrNoTable) {
-		return sdk.Target{Misfit: settings.misfit}, nil
-	} else if err != nil {
+	if err != nil && !errors.Is(err, catalog.ErrNoTable) {
 		return sdk.Target{}, err
+	}
+	s.lastSeen = sighting{name, t, err, time.Now()}
+	if err != nil {
+		return sdk.Target{Misfit: settings.misfit}, nil
 	}
 	return s.describe(settings, t.Metadata())
 }

@@ -186,15 +186,19 @@ func (l *lake) files(suffix string) (paths []string) {
 	return paths
 }
 
-// canonical splits a JSON array into sorted rows with sorted keys.
-func canonical(t testing.TB, list string) (rows []string) {
+func decodeRows(t testing.TB, list string) (rows []object) {
 	t.Helper()
 	decoder := json.NewDecoder(strings.NewReader(list))
 	decoder.UseNumber()
-	var values []any
-	must(t, decoder.Decode(&values))
-	for _, value := range values {
-		rows = append(rows, toJSON(t, value))
+	must(t, decoder.Decode(&rows))
+	return rows
+}
+
+// canonical splits a JSON array into sorted rows with sorted keys.
+func canonical(t testing.TB, list string) (rows []string) {
+	t.Helper()
+	for _, row := range decodeRows(t, list) {
+		rows = append(rows, toJSON(t, row))
 	}
 	slices.Sort(rows)
 	return rows

@@ -53,15 +53,19 @@ func (w manifestWriter) write(kind manifestKind, fill func(*iceberg.ManifestWrit
 	if err == nil {
 		err = cmp.Or(fill(out), out.Close())
 	}
+	var data []byte
+	if err == nil {
+		data, err = deflateAgain(encoded.Bytes())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest: %w", err)
 	}
 	location := storage.Join(storage.MetadataFolder(w.meta), fmt.Sprintf("%s-m0.avro", uuid.New()))
-	manifest, err := out.ToManifestFile(location, int64(encoded.Len()))
+	manifest, err := out.ToManifestFile(location, int64(len(data)))
 	if err != nil {
 		return nil, fmt.Errorf("describe a manifest: %w", err)
 	}
-	return keepEmptyBounds(manifest), w.files.WriteFile(location, encoded.Bytes())
+	return keepEmptyBounds(manifest), w.files.WriteFile(location, data)
 }
 
 // add writes new files, which are all data or all deletes, into a manifest for each spec.

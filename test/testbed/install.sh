@@ -10,7 +10,7 @@ conda_packages=(
 	minio-server seaweedfs=4.18
 	ruff=0.16 mypy=1.20 buf=1.66 golangci-lint=2.12
 )
-vega_version=3.3.1
+npm_packages=(vega-datasets@3.3.1 icebird@0.3.1)
 problems=()
 
 have() { command -v "$1" >/dev/null; }
@@ -50,14 +50,18 @@ install_system() {
 }
 
 install_npm() {
-	grep -qs "\"version\": \"$vega_version\"" "$home/npm/node_modules/vega-datasets/package.json" && return
+	local spec wanted=()
+	for spec in "${npm_packages[@]}"; do
+		grep -qs "\"version\": \"${spec#*@}\"" "$home/npm/node_modules/${spec%@*}/package.json" || wanted+=("$spec")
+	done
+	((${#wanted[@]})) || return 0
 	if ! have npm; then
-		problems+=("vega-datasets: install Node.js, which brings npm")
+		problems+=("${wanted[*]}: install Node.js, which brings npm")
 		return
 	fi
-	echo "installing vega-datasets"
-	npm install --prefix "$home/npm" --ignore-scripts --no-audit --no-fund --loglevel=error "vega-datasets@$vega_version" ||
-		problems+=("vega-datasets: npm failed")
+	echo "installing ${wanted[*]}"
+	npm install --prefix "$home/npm" --ignore-scripts --no-audit --no-fund --loglevel=error "${npm_packages[@]}" ||
+		problems+=("${wanted[*]}: npm failed")
 }
 
 mkdir -p "$home/npm"

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -121,7 +122,15 @@ func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table
 	if location == "" {
 		return nil, fmt.Errorf("%w: %s.%s", ErrNoTable, namespace, name)
 	}
-	return table.NewFromLocation(ctx, id, location, c.files, c)
+	t, err := table.NewFromLocation(ctx, id, location, c.files, c)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Otherwise others have committed meanwhile, and removed the old file.
+		if again, _ := c.lookUp(ctx, selectTable, namespace, name); again == location {
+			return nil, sdk.Fatalf("catalog %s has the table at %s, and there is no such file. Iceberg records absolute paths: if the data directory "+
+				"or the warehouse was moved, move it back, or leave a symbolic link at its old place; if files were deleted, restore them", c.name, location)
+		}
+	}
+	return t, err
 }
 
 func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
@@ -139,8 +148,8 @@ func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs 
 	if err != nil {
 		return nil, "", err
 	}
-	fs := storage.New(ctx, c.props)
-	location, err := writeMetadata(fs, next, metadataVersion(previous)+1)
+	files := storage.New(ctx, c.props)
+	location, err := writeMetadata(files, next, metadataVersion(previous)+1)
 	if err != nil {
 		return nil, "", err
 	}
@@ -149,10 +158,10 @@ func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs 
 		return nil, "", c.classify(err)
 	}
 	if !swapped {
-		_ = fs.Remove(location) // nothing can point to it
+		_ = files.Remove(location) // nothing can point to it
 		return nil, "", table.ErrCommitFailed
 	}
-	removeOldMetadata(fs, base.Metadata(), next)
+	removeOldMetadata(files, base.Metadata(), next)
 	return next, location, nil
 }
 
@@ -181,14 +190,14 @@ func (c *sqlCatalog) Create(ctx context.Context, id table.Identifier, d Definiti
 	if err != nil {
 		return nil, sdk.Fatalf("%w", err)
 	}
-	fs := storage.New(ctx, c.props)
-	location, err := writeMetadata(fs, meta, 0)
+	files := storage.New(ctx, c.props)
+	location, err := writeMetadata(files, meta, 0)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.register(ctx, namespace, name, location); err != nil {
 		if duplicateKey.is(err) {
-			_ = fs.Remove(location) // nothing can point to it
+			_ = files.Remove(location) // nothing can point to it
 		}
 		return nil, c.classify(err)
 	}
