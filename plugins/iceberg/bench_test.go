@@ -55,7 +55,7 @@ func BenchmarkAppend(b *testing.B) {
 	for name, partitionBy := range map[string][]string{"plain": nil, "hourly": {"hour(at)"}, "buckets2000": {"bucket(2000, user)"}} {
 		b.Run(name, func(b *testing.B) {
 			l := newLake(b)
-			a := l.start(object{"partitionBy": partitionBy}, budget(256<<20))
+			a := l.start(object{"partitionBy": partitionBy}, budget(sinkBudget))
 			target := a.evolve(events, records[0].Schema())
 			b.ReportAllocs()
 			var n uint64
@@ -103,7 +103,7 @@ func BenchmarkKeyed(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			records := manyClicks(c.key)
 			for b.Loop() {
-				f := newLake(b).start(cdc(c.write), budget(256<<20)).feed(events, 1, records[0].Schema(), "id")
+				f := newLake(b).start(cdc(c.write), budget(sinkBudget)).feed(events, 1, records[0].Schema(), "id")
 				for i, record := range records {
 					if f.pass(sdk.Batch{Dataset: events, Record: record, Kinds: c.kinds}); (i+1)%(batches/2) == 0 {
 						f.apply()

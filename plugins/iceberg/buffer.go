@@ -16,6 +16,12 @@ type buffer struct {
 	pending
 }
 
+// wantsAll reports whether the table should wait for all the buffer there is: its
+// rows go to many partitions, or each flush reads stored rows from all over it.
+func (b *buffer) wantsAll() bool {
+	return b.table.scattered.Load() || b.keyed != nil && b.keyed.rules.KeepsDeleted()
+}
+
 // write releases the batches.
 func (b *buffer) write(ctx context.Context, p pending) (err error) {
 	defer p.release()

@@ -55,7 +55,7 @@ func (w manifestWriter) write(kind manifestKind, fill func(*iceberg.ManifestWrit
 	}
 	var data []byte
 	if err == nil {
-		data, err = deflateAgain(encoded.Bytes())
+		data, err = repack(encoded.Bytes())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest: %w", err)

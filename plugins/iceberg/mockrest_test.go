@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -31,8 +32,11 @@ type mockREST struct {
 	afterLoad func()
 }
 
-func newMockREST(t *testing.T) *mockREST {
-	m := &mockREST{backing: newLake(t)}
+func newMockREST(t *testing.T) *mockREST { return mockRESTOver(t, newLake(t), 0) }
+
+// mockRESTOver delays every call.
+func mockRESTOver(t testing.TB, backing *lake, delay time.Duration) *mockREST {
+	m := &mockREST{backing: backing}
 	m.store = m.backing.start(nil).catalogs["ice"]
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /v1/config", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, object{}) })
@@ -40,6 +44,7 @@ func newMockREST(t *testing.T) *mockREST {
 	routes.HandleFunc("GET /v1/namespaces/{namespace}/tables/{table}", m.load)
 	routes.HandleFunc("POST /v1/namespaces/{namespace}/tables/{table}", m.commit)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(delay)
 		switch {
 		case r.URL.Path == "/v1/oauth/tokens" && r.FormValue("client_secret") == "right":
 			reply(w, http.StatusOK, object{"access_token": mockToken, "token_type": "bearer"})

@@ -84,7 +84,7 @@ func (e *edit) snapshot(extra iceberg.Properties) (*table.Snapshot, error) {
 	if err := iceberg.WriteManifestList(e.meta.Version(), &encoded, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
 		return nil, fmt.Errorf("encode manifest list: %w", err)
 	}
-	data, err := deflateAgain(encoded.Bytes())
+	data, err := repack(encoded.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("compress manifest list: %w", err)
 	}

@@ -86,7 +86,7 @@ func (w *writer) Write(ctx context.Context, b sdk.SinkBatch) error {
 		w.buffered += size
 	}
 
-	if into.bytes < w.memory/tableShare || into.table.scattered.Load() {
+	if into.bytes < w.memory/tableShare || into.wantsAll() {
 		if w.buffered < w.memory/bufferShare {
 			return nil
 		}

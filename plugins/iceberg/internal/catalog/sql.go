@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	icebergcatalog "github.com/apache/iceberg-go/catalog"
 	icebergio "github.com/apache/iceberg-go/io"
@@ -49,6 +50,9 @@ type sqlCatalog struct {
 	warehouse string
 	props     map[string]string
 	db        database
+	// latest holds each table as it was last read or written. A metadata file never
+	// changes, and parsing it is most of a small commit.
+	latest sync.Map
 }
 
 func newSQL(name string, props map[string]string) (Catalog, error) {
@@ -122,8 +126,13 @@ func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table
 	if location == "" {
 		return nil, fmt.Errorf("%w: %s.%s", ErrNoTable, namespace, name)
 	}
+	if known, ok := c.latest.Load([2]string{namespace, name}); ok && known.(*table.Table).MetadataLocation() == location {
+		return table.New(id, known.(*table.Table).Metadata(), location, c.files, c), nil
+	}
 	t, err := table.NewFromLocation(ctx, id, location, c.files, c)
-	if errors.Is(err, fs.ErrNotExist) {
+	if err == nil {
+		c.remember(t)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		// Otherwise others have committed meanwhile, and removed the old file.
 		if again, _ := c.lookUp(ctx, selectTable, namespace, name); again == location {
 			return nil, sdk.Fatalf("catalog %s has the table at %s, and there is no such file. Iceberg records absolute paths: if the data directory "+
@@ -131,6 +140,11 @@ func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table
 		}
 	}
 	return t, err
+}
+
+func (c *sqlCatalog) remember(t *table.Table) {
+	namespace, name := namespaceAndName(t.Identifier())
+	c.latest.Store([2]string{namespace, name}, t)
 }
 
 func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
@@ -161,6 +175,7 @@ func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs 
 		_ = files.Remove(location) // nothing can point to it
 		return nil, "", table.ErrCommitFailed
 	}
+	c.remember(table.New(id, next, location, c.files, c))
 	removeOldMetadata(files, base.Metadata(), next)
 	return next, location, nil
 }

@@ -165,6 +165,7 @@ func appendLeaves(leaves []int, f pqarrow.SchemaField) []int {
 func (p *projection) readGroup(ctx context.Context, group int, first, last int64, each Each) error {
 	info := p.file.ParquetReader().MetaData().RowGroup(group)
 	p.props.BufferedStreamEnabled = info.TotalByteSize() > largeGroup
+	p.file.Props.Parallel = last-first >= batchRows
 	p.file.Props.BatchSize = max(1, min(batchRows, last-first+1, batchBytes/max(1, info.TotalByteSize()/info.NumRows())))
 	next := func() (arrow.RecordBatch, error) {
 		return array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, last-first+1)), nil

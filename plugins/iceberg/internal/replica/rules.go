@@ -58,6 +58,9 @@ type Rules struct {
 // History reports whether earlier versions are kept.
 func (r Rules) History() bool { return r.Stamps[Current] != "" }
 
+// KeepsDeleted reports whether a deleted row is written again.
+func (r Rules) KeepsDeleted() bool { return r.Delete == Soft || r.History() }
+
 // Live reports whether a row that has the rules' flags is neither deleted nor replaced.
 func (r Rules) Live(rows arrow.RecordBatch) func(row int) bool {
 	deleted, current := r.flag(rows, Deleted), r.flag(rows, Current)

@@ -17,7 +17,7 @@ const sweepRows = 128 << 10
 
 // truncate drops whole files, unless the rules keep something of a deleted row.
 func (r *Replica) truncate(ctx context.Context, at int64) error {
-	if r.rules.Delete == Soft || r.rules.History() {
+	if r.rules.KeepsDeleted() {
 		none := r.t.Store.NewMap()
 		defer none.Drop()
 		return r.sweep(ctx, none, at)
