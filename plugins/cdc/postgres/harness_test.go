@@ -145,7 +145,10 @@ func (b *syncBuffer) String() string {
 
 // The needs of a replica, of one behind a filter, and of a target that appends.
 
-func replica(_ *flow, _ sdk.Dataset, keys, _ []string) (sdk.Needs, error) {
+func replica(_ *flow, _ sdk.Dataset, keys, all []string) (sdk.Needs, error) {
+	if len(keys) == 0 {
+		keys = all
+	}
 	return sdk.Needs{Keys: keys, Latest: true}, nil
 }
 
@@ -225,15 +228,19 @@ func (f *flow) attempt(ctx context.Context, s *source) error {
 			_ = ack() // Acks may be lost.
 		}
 	})
-	splits := make(chan sdk.Split, 1)
-	splits <- sdk.Split{ID: splitID, Position: position}
-	close(splits)
-	err = s.Read(ctx, splits, f)
+	err = s.Read(ctx, oneSplit(position), f)
 	stop()
 	if acker.Wait(); err != nil {
 		return err
 	}
 	return ack()
+}
+
+func oneSplit(position []byte) <-chan sdk.Split {
+	splits := make(chan sdk.Split, 1)
+	splits <- sdk.Split{ID: splitID, Position: position}
+	close(splits)
+	return splits
 }
 
 func (f *flow) locked(do func()) {

@@ -32,7 +32,7 @@ func (r *reader) startLoad(ctx context.Context, t *table) error {
 		}
 	}
 	if _, read := t.Spans.Window(); read == 0 {
-		spans, err := snapshot.KeysOf(t.info, t.columns).Divide(ctx, r.db, r.config.SnapshotConnections)
+		spans, err := snapshot.KeysOf(t.info, t.columns).Divide(ctx, r.db, r.config.SnapshotConnections, r.limits.partPages)
 		if err != nil {
 			return r.loadFailed(t, err)
 		}

@@ -28,6 +28,8 @@ type source struct {
 type limits struct {
 	// batchBytes cuts one table's batch, and pendingBytes those of all tables.
 	batchBytes, pendingBytes int
+	// partPages is the least part of a table that is worth a connection.
+	partPages int
 	// poll is how often the catalog is read.
 	poll time.Duration
 }
@@ -46,7 +48,7 @@ func newSource(env *sdk.Env, c config) (*source, error) {
 	}
 	budget := int(cmp.Or(env.MemoryBytes, 256<<20))
 	s := &source{env: env, config: c, db: &database.Shared{Address: address}, own: ownName(env.Task), slot: cmp.Or(c.Slot, ownName(env.Task))}
-	s.limits = limits{batchBytes: min(2<<20, budget/8/c.SnapshotConnections), pendingBytes: min(16<<20, budget/8), poll: 5 * time.Second}
+	s.limits = limits{batchBytes: min(2<<20, budget/8/c.SnapshotConnections), pendingBytes: min(16<<20, budget/8), partPages: 512, poll: 5 * time.Second}
 	s.catalog = &catalog.Catalog{DB: s.db, Selection: selection, Publication: cmp.Or(c.Publication, s.own), Managed: c.Publication == ""}
 	return s, nil
 }

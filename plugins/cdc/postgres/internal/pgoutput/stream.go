@@ -22,10 +22,6 @@ const (
 	blockSize = 1 << 20
 	// blocks may be in flight between the connection and its reader.
 	blocks = 4
-	// The server sends each message by itself. Waking for each would cost both sides
-	// more than decoding does, so a read that found little is followed by a pause.
-	little = 128 << 10
-	pause  = 2 * time.Millisecond
 	// statusEvery is well below any sane wal_sender_timeout.
 	statusEvery = 300 * time.Millisecond
 	headerSize  = 5
@@ -39,6 +35,7 @@ type Stream struct {
 	Blocks <-chan Block
 
 	conn      net.Conn
+	in        *pacer
 	free      chan []byte
 	err       error
 	confirmed atomic.Uint64
@@ -68,7 +65,7 @@ func Start(ctx context.Context, conn *pgconn.PgConn, slot, publication string, f
 		return nil, err
 	}
 	full := make(chan Block, blocks)
-	s := &Stream{Blocks: full, conn: raw.Conn, free: make(chan []byte, blocks), urgent: make(chan struct{}, 1), closing: make(chan struct{})}
+	s := &Stream{Blocks: full, conn: raw.Conn, in: newPacer(raw.Conn), free: make(chan []byte, blocks), urgent: make(chan struct{}, 1), closing: make(chan struct{})}
 	for range blocks {
 		s.free <- nil
 	}
@@ -109,9 +106,6 @@ func (s *Stream) receive(full chan<- Block) error {
 		}
 		partial = append(partial[:0], buffer[whole:]...)
 		full <- Block{buffer, buffer[:whole]}
-		if len(buffer) < little {
-			time.Sleep(pause)
-		}
 	}
 }
 
@@ -122,7 +116,7 @@ func (s *Stream) fill(buffer []byte) (_ []byte, whole int, err error) {
 		if size := sizeOf(buffer); size > cap(buffer) {
 			buffer = append(make([]byte, 0, size), buffer...)
 		}
-		n, err := s.read(buffer[len(buffer):cap(buffer)])
+		n, err := s.in.read(buffer[len(buffer):cap(buffer)])
 		buffer = buffer[:len(buffer)+n]
 		for size := sizeOf(buffer); size <= len(buffer)-whole; size = sizeOf(buffer[whole:]) {
 			whole += size
@@ -133,20 +127,6 @@ func (s *Stream) fill(buffer []byte) (_ []byte, whole int, err error) {
 			return nil, 0, err
 		}
 	}
-}
-
-// read waits for some bytes. TLS gives one record at a call, and the server makes one
-// of each message, so it goes on with those that it can have within the pause.
-func (s *Stream) read(p []byte) (int, error) {
-	n, err := s.conn.Read(p)
-	if _, layered := s.conn.(interface{ NetConn() net.Conn }); !layered || err != nil {
-		return n, err
-	}
-	_ = s.conn.SetReadDeadline(time.Now().Add(pause))
-	for more := 0; n < len(p) && err == nil; n += more {
-		more, err = s.conn.Read(p[n:]) // A lasting error comes again in the next call.
-	}
-	return n, s.conn.SetReadDeadline(time.Time{})
 }
 
 // sizeOf is the size of the message at the start of b, as far as b tells.

@@ -50,18 +50,14 @@ func (k Keys) bind(p *database.Params, key Key) string {
 	return "(" + strings.Join(terms, ", ") + ")"
 }
 
-const (
-	// A part of fewer pages is not worth a connection.
-	leastPages   = 512
-	sampledPages = 64
-)
+const sampledPages = 64
 
-// Divide cuts the table into at most so many unread spans of about one size.
-func (k Keys) Divide(ctx context.Context, db *database.Shared, most int) (Spans, error) {
-	var pages int64
+// Divide cuts the table into at most so many unread spans of about one size, and at least leastPages each.
+func (k Keys) Divide(ctx context.Context, db *database.Shared, most, leastPages int) (Spans, error) {
+	var pages int
 	err := db.Get(ctx, `SELECT coalesce(sum(pg_relation_size(oid)), 0)::bigint / current_setting('block_size')::int
 		FROM (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)) parts(oid)`, []any{k.table.OID}, &pages)
-	parts := int(min(int64(most), pages/leastPages))
+	parts := min(most, pages/leastPages)
 	if err != nil || parts < 2 || len(k.columns) == 0 {
 		return Spans{{}}, err
 	}
@@ -73,7 +69,7 @@ func (k Keys) Divide(ctx context.Context, db *database.Shared, most int) (Spans,
 	// Each query sees the same sample, so the bounds come in order.
 	sample := fmt.Sprintf(`WITH sample AS (SELECT %s FROM %s TABLESAMPLE SYSTEM (%f) REPEATABLE (0))
 		SELECT * FROM sample ORDER BY %[1]s OFFSET (SELECT count(*) * $1::float8 FROM sample)::bigint LIMIT 1`,
-		names, k.table.Only(), max(1e-6, 100*sampledPages/float64(pages)))
+		names, k.table.Only(), min(100, max(1e-6, 100*sampledPages/float64(pages))))
 	bounds, err := db.AskEach(ctx, k.table.SearchPath, sample, each, formats)
 	var spans Spans
 	for _, bound := range bounds {

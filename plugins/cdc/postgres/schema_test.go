@@ -1,0 +1,180 @@
+package postgres
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+func TestSchemaChanges(t *testing.T) {
+	tests := map[string]func(*testing.T, *db){
+		"added and widened": addedAndWidened, "tables come and go": tablesComeAndGo, "last table dropped": lastTableDropped,
+		"table replaced": tableReplaced, "key dropped": keyDropped, "refused": refused, "target key": targetKey,
+		"left the publication": leftPublication, "altered while loading": alteredWhileLoading,
+	}
+	for cause, ddl := range map[string]string{
+		`column "v" was dropped`:             "ALTER TABLE t DROP v",
+		`"v" was dropped`:                    "ALTER TABLE t DROP v, ADD v text",
+		`column "v" was renamed to "w"`:      "ALTER TABLE t RENAME v TO w",
+		`the type of column "n" was changed`: "ALTER TABLE t ALTER n TYPE text USING 'n' || n",
+		`"c" was added with a default`:       "ALTER TABLE t ADD c serial",
+		`the key was changed`:                "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, n)",
+		`column "w" was dropped, renamed`:    "ALTER TABLE t RENAME v TO w; UPDATE t SET w = 'w'; ALTER TABLE t RENAME w TO v",
+	} {
+		tests[cause] = func(_ *testing.T, d *db) { rowsChangeUnlogged(d, ddl, cause) }
+	}
+	withServer(t, tests)
+}
+
+const plainTable = "CREATE TABLE t(id int PRIMARY KEY, n int, v text); INSERT INTO t VALUES (1, 1, 'a')"
+
+// rowsChangeUnlogged has a replica and a log each meet the DDL while running, and after a stop.
+func rowsChangeUnlogged(d *db, ddl, cause string) {
+	d.exec(plainTable)
+	replicas, logs := []*flow{d.flow("t").sync(), d.flow("t")}, []*flow{d.flow("t"), d.flow("t")}
+	logs[0].needs, logs[1].needs = appending, appending
+	logs[0].sync()
+	running := []*run{replicas[1].start().catchUp(), logs[1].start().catchUp()}
+	d.exec("INSERT INTO t VALUES (2, 2, 'b')", ddl, "INSERT INTO t(id, n) VALUES (3, '3')")
+	replicas[0].sync()
+	logs[0].sync()
+	for _, r := range running {
+		r.catchUp()
+	}
+	for i := range 2 {
+		replicas[i].want("t", d.rows("SELECT * FROM t")...)
+		replicas[i].wantStatus("t", sdk.Streaming, false)
+		logs[i].wantStatus("t", sdk.Streaming, true, "runnel flows resnapshot")
+		if log := logs[i].target("t"); log.loads != 1 || log.log[1][:6] != "+I 2|2" || log.log[len(log.log)-1][:6] != "+I 3|3" {
+			d.t.Errorf("the log is %q", log.log)
+		}
+	}
+	logs[0].wantStatus("t", sdk.Streaming, true, cause)
+}
+
+func addedAndWidened(t *testing.T, d *db) {
+	d.exec("CREATE TABLE t(id int PRIMARY KEY, f real, d numeric(4,2), v varchar(2), a smallint[])")
+	stopped := d.flow("t").sync()
+	r := d.flow("t").start().catchUp()
+	d.exec("INSERT INTO t VALUES (-1, 0.5, 1.25, 'ab', '{-1}')")
+	r.catchUp()
+	d.exec("ALTER TABLE t ALTER id TYPE bigint, ALTER f TYPE float8, ALTER d TYPE numeric(9,2), ALTER v TYPE text, ALTER a TYPE bigint[], ADD c int",
+		"INSERT INTO t VALUES (5000000000, 0.1, 1234567.5, 'abc', '{5000000000}', 7)")
+	for _, f := range []*flow{stopped.sync(), r.catchUp().flow} {
+		f.want("t", "-1|0.5|1.25|ab|[-1]|NULL", "5000000000|0.1|1234567.50|abc|[5000000000]|7")
+		if target := f.target("t"); target.loads != 1 || target.schema.Field(0).Type.Name() != "int64" {
+			t.Errorf("after %d loads the schema is %s", target.loads, target.schema)
+		}
+	}
+}
+
+func tablesComeAndGo(t *testing.T, d *db) {
+	d.exec(plainTable, "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE named(id int PRIMARY KEY, m mood)", "CREATE TABLE skipped(id int PRIMARY KEY)")
+	f := d.flow("t%", "named", "s%")
+	f.settings["excludeTables"], f.needs = []string{"skip%"}, appending
+	r := f.start().catchUp()
+	d.exec("CREATE TABLE t2(id int PRIMARY KEY); INSERT INTO t2 VALUES (1)", "CREATE TABLE t3(id int)", "CREATE TABLE t4() INHERITS (t)",
+		"ALTER TABLE t4 ADD PRIMARY KEY (id); INSERT INTO t4 VALUES (4, 4, 'd')", "INSERT INTO t3 VALUES (1)", "UPDATE t3 SET id = 2")
+	r.catchUp().wantExact("t2")
+	f.want("t", "1|1|a")
+	f.want("t4", "4|4|d")
+	f.wantStatus("t3", sdk.Parked, false, "REPLICA IDENTITY FULL")
+	r.kill()
+
+	d.exec("INSERT INTO t2 VALUES (2)", "ALTER TABLE t2 RENAME TO t5", "INSERT INTO named VALUES (1, 'ok')", "DROP TABLE named; DROP TYPE mood")
+	f.sync().wantLog("t2", "r 1", "+I 2")
+	f.wantStatus("t2", sdk.Removed, false)
+	f.wantExact("t5")
+	f.wantStatus("named", sdk.Parked, false, `"public"."named" does not exist`)
+	if f.targets["skipped"] != nil {
+		t.Error("an excluded table was read")
+	}
+}
+
+func lastTableDropped(t *testing.T, d *db) {
+	d.exec(plainTable)
+	f := d.flow("t")
+	r := f.start().catchUp()
+	d.exec("INSERT INTO t VALUES (2, 2, 'b'); DROP TABLE t")
+	if <-r.done; !sdk.IsFatal(r.err) {
+		t.Fatalf("got %v, want a fatal error", r.err)
+	}
+	f.wantLog("t", "r 1|1|a", "+I 2|2|b")
+	f.wantFatal("no table can be read", "does not exist")
+	d.exec("CREATE TABLE t(id int PRIMARY KEY, n int, v text); INSERT INTO t VALUES (3, 3, 'c')")
+	f.sync().wantExact("t")
+}
+
+func tableReplaced(_ *testing.T, d *db) {
+	d.exec(plainTable)
+	r := d.flow("t").start().catchUp()
+	d.exec("CREATE TABLE next(LIKE t INCLUDING ALL); INSERT INTO next VALUES (7, 7, 'g'); ALTER TABLE t RENAME TO old; ALTER TABLE next RENAME TO t")
+	r.until("the reload", func() bool { return r.targets["t"].loads == 2 })
+	d.exec("UPDATE t SET n = 8", "UPDATE old SET n = 9")
+	r.catchUp().wantExact("t")
+}
+
+func keyDropped(_ *testing.T, d *db) {
+	d.exec(plainTable, "CREATE TABLE u(id int PRIMARY KEY)")
+	r := d.flow("t", "u").start().catchUp()
+	d.exec("ALTER TABLE t DROP CONSTRAINT t_pkey")
+	r.until("t to be parked", func() bool { return r.statuses["t"].State == sdk.Parked })
+	d.exec("UPDATE t SET n = 2", "INSERT INTO u VALUES (1)")
+	r.catchUp().wantExact("u")
+	d.exec("ALTER TABLE t ADD PRIMARY KEY (id)")
+	r.catchUp().wantExact("t")
+}
+
+func refused(_ *testing.T, d *db) {
+	d.exec(plainTable, "CREATE TABLE u(id int PRIMARY KEY)")
+	f := d.flow("t", "u")
+	f.needs = func(f *flow, ds sdk.Dataset, keys, all []string) (sdk.Needs, error) {
+		if slices.Contains(all, "extra") {
+			return sdk.Needs{}, &sdk.Refusal{Reason: "schemaEvolution is strict"}
+		}
+		return replica(f, ds, keys, all)
+	}
+	r := f.start().catchUp()
+	d.exec("ALTER TABLE t ADD extra int; INSERT INTO t VALUES (2, 2, 'b', 2); INSERT INTO u VALUES (1)")
+	r.catchUp().wantStatus("t", sdk.Parked, false, "schemaEvolution is strict")
+	f.wantExact("u")
+	f.locked(func() { f.needs = replica })
+	r.resnapshot("t")
+	r.catchUp().wantExact("t")
+}
+
+func targetKey(_ *testing.T, d *db) {
+	d.exec(plainTable)
+	f := d.flow("t")
+	f.needs = func(*flow, sdk.Dataset, []string, []string) (sdk.Needs, error) {
+		return sdk.Needs{Keys: []string{"n"}, Latest: true}, nil
+	}
+	f.wantFatal(`needs column "n"`, "REPLICA IDENTITY FULL")
+	d.exec("ALTER TABLE t REPLICA IDENTITY FULL")
+	f.sync()
+	d.exec("UPDATE t SET v = 'b'", "UPDATE t SET n = 2")
+	f.sync().wantLog("t", "r 1|1|a", "+U 1|1|b", "-U 1|1|b", "+U 1|2|b")
+}
+
+func leftPublication(_ *testing.T, d *db) {
+	d.exec(plainTable)
+	f := d.flow("t").sync()
+	d.exec("ALTER PUBLICATION "+f.slot()+" DROP TABLE t", "UPDATE t SET n = 2", "ALTER PUBLICATION "+f.slot()+" ADD TABLE t")
+	f.sync().wantExact("t")
+}
+
+// A table that is rewritten after the snapshot was taken would look empty to it.
+func alteredWhileLoading(t *testing.T, d *db) {
+	d.exec(plainTable)
+	f, altered := d.flow("t"), false
+	f.onEmit = func(b sdk.SourceBatch) error {
+		if b.Event != sdk.ReloadBegin || altered {
+			return nil
+		}
+		altered = true
+		return d.try("ALTER TABLE t ALTER n TYPE int USING n + 1")
+	}
+	f.sync().want("t", "1|2|a")
+	wantWords(t, f.log.String(), "will be tried again")
+}
