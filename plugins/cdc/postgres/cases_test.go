@@ -301,6 +301,16 @@ func partitioned(_ *testing.T, d *db) {
 	theirs := d.flow("t")
 	theirs.settings["publication"] = "theirs"
 	theirs.wantFatal("publish_via_partition_root = true")
+	theirs.settings["tables"] = []string{"t2"}
+	theirs.sync()
+	d.exec("UPDATE t SET v = 'z'")
+	theirs.sync().wantExact("t2")
+	d.exec("CREATE PUBLICATION everything FOR ALL TABLES WITH (publish_via_partition_root)")
+	leaf := d.flow("t2")
+	leaf.settings["publication"] = "everything"
+	leaf.wantFatal("capture that instead")
+	leaf.settings["tables"] = []string{"t"}
+	leaf.sync().wantExact("t")
 	d.flow("t", "t1").wantFatal("name only one of them")
 	d.exec("ALTER TABLE t2 REPLICA IDENTITY NOTHING")
 	d.flow("t").wantFatal("ALTER TABLE public.t2 REPLICA IDENTITY DEFAULT;")

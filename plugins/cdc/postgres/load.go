@@ -47,10 +47,7 @@ func (r *reader) startLoad(ctx context.Context, t *table) error {
 	for _, keys := range t.Spans.Unread() {
 		p := part{reader: r, round: o, table: t, load: t.load, info: t.info, schema: t.schema, keys: keys}
 		o.running++
-		r.loaders.Go(func() {
-			rest, err := p.read(loadCtx)
-			r.report(ctx, func(ctx context.Context) error { return p.onEnd(ctx, rest, err) })
-		})
+		r.loaders.Go(func() { p.run(ctx, loadCtx) })
 	}
 	return nil
 }
@@ -66,26 +63,31 @@ type part struct {
 	keys   snapshot.Range
 }
 
-// read returns the rows that it has not reported.
-func (p part) read(ctx context.Context) (rest *batch, err error) {
-	conn := <-p.round.conns
-	defer func() {
-		if err != nil && conn != nil {
-			database.Close(conn.PgConn())
-			conn = nil
-		}
-		p.round.conns <- conn
-	}()
+// run keeps its connection until its last rows are taken, so that the connections bound the rows in memory.
+func (p part) run(ctx, loadCtx context.Context) {
+	r, conn := p.reader, <-p.round.conns
+	var err error
 	if conn == nil {
-		if conn, err = p.reader.db.Address.Connect(ctx); err != nil {
-			return nil, err
-		}
+		conn, err = r.db.Address.Connect(loadCtx)
 	}
 	rows := newBatch(p.info.Dataset, p.info.Columns, p.schema)
-	return rows, p.reader.readRange(ctx, conn, p.round.snapshot, p.info, p.keys, rows, func(last snapshot.Key) error {
-		p.reader.report(ctx, func(ctx context.Context) error { return p.onBatch(ctx, rows, last) })
-		return ctx.Err()
+	if err == nil {
+		err = r.readRange(loadCtx, conn, p.round.snapshot, p.info, p.keys, rows, func(last snapshot.Key) error {
+			r.report(loadCtx, func(ctx context.Context) error { return p.onBatch(ctx, rows, last) })
+			return loadCtx.Err()
+		})
+	}
+	if err != nil && conn != nil {
+		database.Close(conn.PgConn())
+		conn = nil
+	}
+	taken := r.report(ctx, func(ctx context.Context) error {
+		defer func() { p.round.conns <- conn }()
+		return p.onEnd(ctx, rows, err)
 	})
+	if !taken {
+		p.round.conns <- conn
+	}
 }
 
 // readRange fills rows, and calls full whenever they make a batch. The last rows stay in it.

@@ -124,9 +124,11 @@ func (f *facts) unpublished(p Publication) string {
 	case f.Partitioned && !p.viaRoot:
 		return fmt.Sprintf("publication %s sends the changes of %s under its partitions' names. "+
 			"Run: ALTER PUBLICATION %[1]s SET (publish_via_partition_root = true);", p.sql, f.SQL())
-	case !slices.Contains(p.tables, f.OID):
+	case p.viaRoot && p.throughParent(r) != 0:
+		return fmt.Sprintf("publication %s sends the changes of %s under the name of its partitioned table: capture that instead", p.sql, f.SQL())
+	case f.Member == 0:
 		return fmt.Sprintf("publication %s does not have %s. Run: ALTER PUBLICATION %[1]s ADD TABLE %[3]s;", p.sql, f.SQL(), f.Only())
-	case r.Narrowed:
+	case p.members[f.OID].Narrowed:
 		return fmt.Sprintf("publication %s has only some rows or columns of %s; use the flow's FILTER and SELECT for that. "+
 			"Run: ALTER PUBLICATION %[1]s DROP TABLE %[3]s; ALTER PUBLICATION %[1]s ADD TABLE %[3]s;", p.sql, f.SQL(), f.Only())
 	}

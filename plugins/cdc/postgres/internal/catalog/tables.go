@@ -108,22 +108,19 @@ func (c *Catalog) Tables(ctx context.Context) ([]*Table, error) {
 
 // relation is a selected table, or a partition below Top.
 type relation struct {
-	Top, OID            uint32
-	SQL                 string
-	Kind, Identity      string
-	Logged              bool
-	Key                 []string
-	SearchPath          string
-	Ancestors           []uint32
-	Owned, Readable     bool
-	RowSecurity         bool
-	Member              uint32
-	Published, Narrowed bool
-	User                string
+	Top, OID        uint32
+	SQL             string
+	Kind, Identity  string
+	Logged          bool
+	Key             []string
+	SearchPath      string
+	Ancestors       []uint32
+	Owned, Readable bool
+	RowSecurity     bool
+	User            string
 }
 
-// relationsQuery walks pg_inherits, since pg_partition_tree would wait for locks. Newer
-// columns are read through to_jsonb, so that one query serves every version.
+// relationsQuery walks pg_inherits, since pg_partition_tree would wait for locks.
 const relationsQuery = `
 WITH RECURSIVE tree(top, oid) AS (
 	SELECT oid, oid FROM unnest($1::oid[]) oid
@@ -138,13 +135,10 @@ SELECT tree.top, c.oid, c.oid::regclass::text, c.relkind::text, c.relreplident::
 	pg_has_role(c.relowner, 'USAGE'),
 	coalesce(has_schema_privilege(c.relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), false),
 	c.relrowsecurity AND row_security_active(c.oid),
-	coalesce(m.oid, p.oid, 0), m.oid IS NOT NULL,
-	coalesce(to_jsonb(m) ->> 'prqual', to_jsonb(m) ->> 'prattrs') IS NOT NULL, quote_ident(current_user)
+	quote_ident(current_user)
 FROM tree JOIN pg_class c USING (oid)
 LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
 	AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
-LEFT JOIN pg_publication p ON p.pubname = $2
-LEFT JOIN pg_publication_rel m ON m.prpubid = p.oid AND m.prrelid = c.oid
 ORDER BY c.oid`
 
 type attribute struct {
@@ -188,18 +182,21 @@ func (c *Catalog) describe(ctx context.Context, tables []*Table) error {
 	if err != nil {
 		return err
 	}
-	relations, err := database.List[relation](ctx, c.DB, relationsQuery, oids, c.Publication)
+	relations, err := database.List[relation](ctx, c.DB, relationsQuery, oids)
 	if err != nil {
 		return fmt.Errorf("read the tables' keys: %w", err)
 	}
 	for _, r := range relations {
 		if f := byOID[r.Top]; r.OID == r.Top {
-			f.relation = r
+			f.relation, oids = r, append(oids, r.Ancestors...)
 		} else if r.Kind != "p" {
 			f.partitions = append(f.partitions, r)
 		}
 	}
 	publication, err := c.ReadPublication(ctx)
+	if err == nil {
+		err = c.readMembers(ctx, &publication, oids)
+	}
 	if err != nil {
 		return err
 	}
@@ -215,8 +212,8 @@ func (f *facts) gather(types Types, p Publication) {
 	r := f.relation
 	f.Partitioned, f.Key, f.SearchPath, f.Traits = r.Kind == "p", r.Key, r.SearchPath, map[string]Traits{}
 	f.Whole = r.Identity == full && !slices.ContainsFunc(f.partitions, func(leaf relation) bool { return leaf.Identity != full })
-	if r.Published || slices.Contains(p.tables, f.OID) {
-		f.Member = r.Member
+	if f.Member = p.members[f.OID].Entry; f.Member == 0 && !p.viaRoot {
+		f.Member = p.throughParent(r)
 	}
 	for _, a := range f.attributes {
 		if a.Generated != "" && (a.Generated != "s" || !p.Generated) {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -31,13 +30,13 @@ const session = `SET search_path = pg_catalog; SET DateStyle = ISO; SET Interval
 	SET idle_session_timeout = 0; SET jit = off; SET default_transaction_isolation = 'read committed';`
 
 // forgetEnvironment is the only way to keep pgx from reading the PG variables.
-var forgetEnvironment = sync.OnceFunc(func() {
+func forgetEnvironment() {
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "PG") {
 			_ = os.Unsetenv(name) // It fails only for an invalid name.
 		}
 	}
-})
+}
 
 func (a Address) config() (*pgx.ConnConfig, error) {
 	forgetEnvironment()

@@ -1,0 +1,47 @@
+package catalog
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+func TestPatterns(t *testing.T) {
+	for _, c := range []struct {
+		pattern, schema, table string
+		matches                bool
+	}{
+		{"Orders", "public", "orders", true},
+		{"Orders", "public", "Orders", false},
+		{"orders", "sales", "orders", false},
+		{` sales . "Orders" `, "sales", "Orders", true},
+		{"%.%", "a.b", "c\nd", true},
+		{"a%", "public", "a", true},
+		{"a_", "public", "ab", false},
+		{`"a%"`, "public", "ab", false},
+		{`"A"%`, "public", "Ab", true},
+		{`a%.c`, "a", "b.c", false},
+	} {
+		p, err := ParsePattern(c.pattern)
+		if err != nil || (Selection{Include: []Pattern{p}}).Has(sdk.Dataset{Namespace: c.schema, Name: c.table}) != c.matches {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func FuzzParsePattern(f *testing.F) {
+	f.Add(`s."t"%`, `a"."b`)
+	f.Fuzz(func(t *testing.T, schema, table string) {
+		_, _ = ParsePattern(schema)
+		if schema == "" || table == "" || strings.Contains(schema+table, "\x00") || !utf8.ValidString(schema) || !utf8.ValidString(table) {
+			return
+		}
+		d := sdk.Dataset{Namespace: schema, Name: table}
+		if p, err := ParsePattern(database.Quote(schema, table)); err != nil || p.Wild || p.Name != d || !(Selection{Include: []Pattern{p}}).Has(d) {
+			t.Errorf("got %+v, %v", p, err)
+		}
+	})
+}
