@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -223,6 +224,9 @@ func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 			reject = d.cfg.TooLarge(origin, int64(len(record)))
 		} else {
 			reject.Reason, reject.Error = d.reader.explain(f.fault, record)
+		}
+		if (f.kind == faultNull || f.kind == faultMissing) && slices.Contains(d.keys, f.col.path()) {
+			reject.Error = fmt.Sprintf("the key column %q is null or missing, so the row has no place in the target", f.col.path())
 		}
 		if f.isMisfit() && d.reader.misfit == sdk.MisfitFail {
 			return sdk.SourceBatch{}, sdk.Fatalf("%s: %s (the sink is set to fail on this, by schemaEvolution: strict or typeChange: fail)", origin, reject.Error)

@@ -14,24 +14,21 @@ import (
 	"github.com/runnelhq/runnel/test/testbed"
 )
 
-var (
-	//go:embed peer.py
-	peerScript string
-	//go:embed check.py
-	checkScript string
-)
+//go:embed check.py
+var checkScript string
 
 type bench struct {
-	runnel, python, dir string
+	options
+	runnel, python string
 }
 
-// A contender is one way to land events in the table ice.bench.events.
+// A contender is one way to do a part's job.
 type contender struct {
-	name   string
-	events events
-	// command returns the command that writes the catalog and the table in an empty folder.
-	command func(ctx context.Context, dir string) (*exec.Cmd, error)
-	runs    []result
+	name string
+	rows int
+	// run does the job once, and fails unless the result is right.
+	run  func(ctx context.Context) (result, error)
+	runs []result
 }
 
 type result struct {
@@ -39,39 +36,69 @@ type result struct {
 	tableBytes int64
 }
 
-func (b *bench) fromFile(e events) *contender {
-	return b.flow("runnel, file", e, func(string) map[string]any {
-		return map[string]any{"type": "file", "path": e.Path}
-	})
-}
-
-func (b *bench) fromKafka(e events, addr string) *contender {
-	return b.flow("runnel, kafka", e, func(dir string) map[string]any {
-		// A group of its own keeps a run from resuming where the last one ended.
-		return map[string]any{
-			"type": "kafka", "bootstrapServers": addr, "topic": topic, "format": "json",
-			"groupId": filepath.Base(dir), "autoOffsetReset": "earliest",
+// race runs the contenders in turns, and prints their figures.
+func race(ctx context.Context, rounds int, field ...*contender) error {
+	for round := range rounds {
+		// Each contender takes its turn at going first.
+		for i := range field {
+			c := field[(round+i)%len(field)]
+			r, err := c.run(ctx)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			c.runs = append(c.runs, r)
+			fmt.Printf("%-20s %6.2f s, checked\n", c.name, r.wall)
 		}
-	})
+	}
+	printResults(field)
+	return nil
 }
 
-func (b *bench) flow(name string, e events, source func(dir string) map[string]any) *contender {
-	return &contender{name: name, events: e, command: func(ctx context.Context, dir string) (*exec.Cmd, error) {
-		spec, err := json.Marshal(map[string]any{
-			"source": source(dir),
-			"sink":   map[string]any{"type": "table", "table": "ice.bench.events"},
-		})
+// obj is a part of a flow spec.
+type obj = map[string]any
+
+const eventsTable = "bench.events"
+
+func sinkOf(write obj) obj {
+	return obj{"type": "table", "table": "ice." + eventsTable, "write": write}
+}
+
+// flow returns the command that runs a flow, with dir as its data directory.
+func (b *bench) flow(ctx context.Context, dir string, spec obj, flags ...string) (*exec.Cmd, error) {
+	text, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	file := filepath.Join(dir, "bench.json")
+	return command(ctx, b.runnel, append([]string{"run", file, "--data-dir", dir}, flags...)...), os.WriteFile(file, text, 0o644)
+}
+
+// drain measures a flow over all that its source holds, and checks its table.
+func (b *bench) drain(ctx context.Context, dir string, spec obj, want contents) (result, error) {
+	cmd, err := b.flow(ctx, dir, spec, "--until-idle")
+	if err != nil {
+		return result{}, err
+	}
+	return b.land(ctx, cmd, dir, want)
+}
+
+// land measures a command that writes the table ice.bench.events in dir, and checks that.
+func (b *bench) land(ctx context.Context, cmd *exec.Cmd, dir string, want contents) (r result, err error) {
+	if r.usage, err = measure(cmd); err == nil {
+		r.tableBytes, err = b.check(ctx, want, testbed.EmbeddedCatalog(dir), eventsTable)
+	}
+	return r, err
+}
+
+// afresh makes a contender that starts each run in an empty folder.
+func (b *bench) afresh(name string, rows int, run func(ctx context.Context, dir string) (result, error)) *contender {
+	return &contender{name: name, rows: rows, run: func(ctx context.Context) (result, error) {
+		dir, err := os.MkdirTemp(b.dir, "run-")
 		if err != nil {
-			return nil, err
+			return result{}, err
 		}
-		file := filepath.Join(dir, "bench.json")
-		return command(ctx, b.runnel, "run", file, "--data-dir", dir, "--until-idle"), os.WriteFile(file, spec, 0o644)
-	}}
-}
-
-func (b *bench) peer(e events) *contender {
-	return &contender{name: "pyarrow + PyIceberg", events: e, command: func(ctx context.Context, dir string) (*exec.Cmd, error) {
-		return command(ctx, b.python, "-c", peerScript, e.Path, dir), nil
+		defer os.RemoveAll(dir)
+		return run(ctx, dir)
 	}}
 }
 
@@ -82,33 +109,13 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// race runs a contender once, and keeps the result if its table is right.
-func (b *bench) race(ctx context.Context, c *contender) error {
-	dir, err := os.MkdirTemp(b.dir, "run-")
+// check reads tables with PyIceberg, and returns their data files' size.
+func (b *bench) check(ctx context.Context, want contents, catalog testbed.Catalog, tables ...string) (int64, error) {
+	properties, err := json.Marshal(catalog.PyIceberg)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	defer os.RemoveAll(dir)
-	cmd, err := c.command(ctx, dir)
-	if err != nil {
-		return err
-	}
-	used, err := measure(cmd)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.name, err)
-	}
-	tableBytes, err := b.check(ctx, dir, c.events.contents)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.name, err)
-	}
-	c.runs = append(c.runs, result{used, tableBytes})
-	fmt.Printf("%-20s %6.2f s, %d rows checked\n", c.name, used.wall, c.events.Rows)
-	return nil
-}
-
-// check reads the table in dir with PyIceberg, and returns its data files' size.
-func (b *bench) check(ctx context.Context, dir string, want contents) (int64, error) {
-	cmd := command(ctx, b.python, "-c", checkScript, dir)
+	cmd := command(ctx, b.python, append([]string{"-c", checkScript, catalog.Name, string(properties)}, tables...)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -14,13 +14,15 @@ import (
 )
 
 // eventsVersion is part of a cached file's name. Raise it when events change.
-const eventsVersion = 1
+const eventsVersion = 2
 
 // events is a file of JSON lines, and what a table made from it must hold.
 type events struct {
 	Path  string `json:"-"`
 	Bytes int64
 	contents
+	// Latest holds each event_id's last event.
+	Latest contents
 }
 
 // contents sums up rows in any order. check.py computes the same from a table.
@@ -30,9 +32,10 @@ type contents struct {
 	Checksum uint64
 }
 
-// loadEvents returns the cached events, which it writes first if need be.
-func loadEvents(dir string, rows int, seed uint64) (events, error) {
-	base := filepath.Join(dir, fmt.Sprintf("events-v%d-%d-seed%d", eventsVersion, rows, seed))
+// loadEvents returns the cached events, which it writes first if need be. With
+// updates, every other event has the id of a random earlier one.
+func loadEvents(dir string, rows int, seed uint64, updates bool) (events, error) {
+	base := filepath.Join(dir, fmt.Sprintf("events-v%d-%d-seed%d-updates-%t", eventsVersion, rows, seed, updates))
 	e := events{Path: base + ".jsonl"}
 	// The summary is written last, so it vouches for the file.
 	if summary, err := os.ReadFile(base + ".summary"); err == nil && json.Unmarshal(summary, &e) == nil {
@@ -41,7 +44,7 @@ func loadEvents(dir string, rows int, seed uint64) (events, error) {
 		}
 	}
 	fmt.Printf("writing %s\n", e.Path)
-	e, err := writeEvents(e.Path, rows, seed)
+	e, err := writeEvents(e.Path, rows, seed, updates)
 	if err != nil {
 		return e, err
 	}
@@ -61,7 +64,7 @@ var (
 
 // writeEvents writes a web shop's click stream. Its columns range from a few
 // values to all different, since that decides what Parquet's encoding costs.
-func writeEvents(path string, rows int, seed uint64) (events, error) {
+func writeEvents(path string, rows int, seed uint64, updates bool) (events, error) {
 	e := events{Path: path, contents: contents{Rows: rows}}
 	f, err := os.Create(path)
 	if err != nil {
@@ -72,7 +75,14 @@ func writeEvents(path string, rows int, seed uint64) (events, error) {
 	pick := func(from []string) string { return from[random.IntN(len(from))] }
 	now := int64(1_767_225_600_000)
 	var line, row []byte
-	for id := range rows {
+	var latest []uint32
+	for i := range rows {
+		id := len(latest)
+		if updates && i%2 == 1 {
+			id = random.IntN(id)
+		} else {
+			latest = append(latest, 0)
+		}
 		now += random.Int64N(20)
 		cents := random.IntN(50_000)
 		values := []any{
@@ -88,9 +98,13 @@ func writeEvents(path string, rows int, seed uint64) (events, error) {
 			`"page":"/products/%s/%d","country":"%s","device":"%s","amount":%s,"signed_in":%t}`+"\n", values...)
 		row = fmt.Appendf(row[:0], "%d|%d|%d|%016x|%s|/products/%s/%d|%s|%s|%s|%t", values...)
 		sum := md5.Sum(row)
-		e.Checksum += uint64(binary.BigEndian.Uint32(sum[:]))
+		latest[id] = binary.BigEndian.Uint32(sum[:])
+		e.Checksum += uint64(latest[id])
 		e.Bytes += int64(len(line))
 		_, _ = out.Write(line) // Flush reports the error.
+	}
+	for _, sum := range latest {
+		e.Latest = contents{e.Latest.Rows + 1, e.Latest.Checksum + uint64(sum)}
 	}
 	return e, errors.Join(out.Flush(), f.Sync(), f.Close())
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,12 +34,13 @@ type usage struct {
 	// where there is no /proc.
 	peakBytes int64
 	stdout    string
+	stderr    string
 }
 
 // measure runs cmd to its end.
 func measure(cmd *exec.Cmd) (usage, error) {
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, &stdout), &stderr
 	ownBefore, start := ownCPU(), time.Now()
 	if err := cmd.Start(); err != nil {
 		return usage{}, err
@@ -70,6 +73,7 @@ func measure(cmd *exec.Cmd) (usage, error) {
 			}
 			u.cpu = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 			u.brokerCPU, u.stdout, u.cpuOf = ownCPU()-ownBefore, stdout.String(), map[string]float64{}
+			u.stderr = stderr.String()
 			for _, s := range latest {
 				u.cpuOf[s.program] += s.cpu
 			}

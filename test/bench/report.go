@@ -6,16 +6,8 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-)
-
-const (
-	minFileRatio    = 1.25 // of the peer's rate
-	minKafkaRatio   = 0.6  // of our file rate
-	maxMemoryMB     = 600
-	maxMemoryGrowth = 0.20 // for ten times the data
 )
 
 // series holds one figure from each round.
@@ -52,12 +44,6 @@ func cpu(r result) float64     { return r.cpu }
 func peakMB(r result) float64  { return float64(r.peakBytes) / 1e6 }
 func tableMB(r result) float64 { return float64(r.tableBytes) / 1e6 }
 
-// peerWork is the time that peer.py gives for its work after the imports.
-func peerWork(r result) float64 {
-	seconds, _ := strconv.ParseFloat(strings.TrimSpace(r.stdout), 64)
-	return seconds
-}
-
 func verdict(met bool) string {
 	if met {
 		return "met"
@@ -65,11 +51,10 @@ func verdict(met bool) string {
 	return "MISSED"
 }
 
-func printSetting(e events) {
+func printSetting() {
 	load, _, _ := strings.Cut(readProc("loadavg"), " ")
 	fmt.Printf("%s/%s, %d cores of %s, %s of memory, load %s, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(),
 		procField("cpuinfo", "model name"), procField("meminfo", "MemTotal"), load, runtime.Version())
-	fmt.Printf("%d events of %d bytes on average\n\n", e.Rows, e.Bytes/int64(e.Rows))
 }
 
 func printResults(field []*contender) {
@@ -82,35 +67,28 @@ func printResults(field []*contender) {
 			seconds := c.each(func(r result) float64 { return r.cpuOf[program] }).median()
 			parts = append(parts, fmt.Sprintf("%s %.2f", strings.TrimPrefix(program, "runnel-plugin-"), seconds))
 		}
-		fmt.Fprintf(w, "%s\t%v\t%.0f\t%.1f\t%.0f\t%.2f\t%s\n", c.name, c.each(wall), float64(c.events.Rows)/c.each(wall).median(),
+		fmt.Fprintf(w, "%s\t%v\t%.0f\t%.1f\t%.0f\t%.2f\t%s\n", c.name, c.each(wall), float64(c.rows)/c.each(wall).median(),
 			c.each(tableMB).median(), c.each(peakMB).median(), c.each(cpu).median(), strings.Join(parts, ", "))
 	}
 	w.Flush()
 	fmt.Print("Peak MB is the sum of the peak resident sizes (VmHWM) of the command and its children.\n\n")
 }
 
-func printFileTarget(file, peer *contender) {
-	ratio := peer.each(wall).over(file.each(wall))
-	fmt.Printf("File: %v times as fast as the peer. Target %v: %s\n", ratio, minFileRatio, verdict(ratio.median() >= minFileRatio))
-	fmt.Printf("  Without Python's start and imports the peer takes %v s, which makes it %v times.\n",
-		peer.each(peerWork), peer.each(peerWork).over(file.each(wall)))
+// printRatio holds our rate over another's against a target.
+func printRatio(what string, ours, other *contender, least float64) {
+	ratio := other.each(wall).over(ours.each(wall))
+	fmt.Printf("%s: %v times the rate of %s. Target %v: %s\n", what, ratio, other.name, least, verdict(ratio.median() >= least))
 }
 
-func printKafkaTarget(file, kafka *contender) {
-	ratio := file.each(wall).over(kafka.each(wall))
-	fmt.Printf("Kafka: %v of our file rate. Target %v: %s\n", ratio, minKafkaRatio, verdict(ratio.median() >= minKafkaRatio))
-	fmt.Printf("  The broker is kfake, with %d uncompressed partitions. It took %v CPU s more, on the same cores.\n",
-		partitions, kafka.each(func(r result) float64 { return r.brokerCPU }))
-}
-
-func printMemoryTargets(file, large *contender) {
-	small, big := file.each(peakMB), large.each(peakMB).median()
-	if big == 0 {
+// printMemory holds the most that any of the runs took against a bound.
+func printMemory(what string, boundMB float64, field ...*contender) {
+	most := 0.0
+	for _, c := range field {
+		most = max(most, slices.Max(c.each(peakMB)))
+	}
+	if most == 0 {
 		fmt.Println("Memory: not measured, since that needs Linux's /proc")
 		return
 	}
-	most, growth := slices.Max(small), big/small.median()-1
-	fmt.Printf("Memory: at most %.0f MB for %d events. Target under %d: %s\n", most, file.events.Rows, maxMemoryMB, verdict(most < maxMemoryMB))
-	fmt.Printf("Memory: %.0f MB for %d events, %+.0f%% on the median. Target under %+.0f%%: %s\n",
-		big, large.events.Rows, 100*growth, 100*maxMemoryGrowth, verdict(growth < maxMemoryGrowth))
+	fmt.Printf("Memory: at most %.0f MB for %s. Target under %.0f: %s\n", most, what, boundMB, verdict(most < boundMB))
 }

@@ -83,7 +83,11 @@ func (p *project) killAfterFirstCommit() {
 	p.t.Helper()
 	p.spec["operations"] = []obj{operation("SELECT", "id")}
 	p.spec["checkpointIntervalMs"] = 10
-	kill := newTrap(step{"sink", "ack"}.begins, func(c *command) { c.signal(syscall.SIGKILL) })
+	committed := false // A checkpoint before the first rows has an ack, but no commit.
+	kill := newTrap(func(line string) bool {
+		committed = committed || step{"sink", "commit"}.begins(line)
+		return committed && step{"sink", "ack"}.begins(line)
+	}, func(c *command) { c.signal(syscall.SIGKILL) })
 	hub := p.startWatched(kill)
 	hub.awaitTrap("its first commit", kill)
 	hub.wantExit(-1)

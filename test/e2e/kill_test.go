@@ -55,11 +55,13 @@ func TestKillsWhileFilesArrive(t *testing.T) {
 	})
 }
 
-func survivesKills(t *testing.T, p *project, send func(n int, records []string) error) {
-	needProc(t)
-	seed, rounds := uint64(1), 4
-	if os.Getenv("RUNNEL_SOAK") != "" {
-		seed, rounds = rand.Uint64(), 25
+func soaking() bool { return os.Getenv("RUNNEL_SOAK") != "" }
+
+func seedOf(t *testing.T) uint64 {
+	t.Helper()
+	seed := uint64(1)
+	if soaking() {
+		seed = rand.Uint64()
 	}
 	if text := os.Getenv("RUNNEL_SEED"); text != "" {
 		var err error
@@ -67,6 +69,15 @@ func survivesKills(t *testing.T, p *project, send func(n int, records []string) 
 		must(t, err)
 	}
 	t.Logf("RUNNEL_SEED=%d", seed)
+	return seed
+}
+
+func survivesKills(t *testing.T, p *project, send func(n int, records []string) error) {
+	needProc(t)
+	seed, rounds := seedOf(t), 4
+	if soaking() {
+		rounds = 25
+	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	plan := slices.Repeat(everyStrike(), rounds)
 	random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
@@ -77,17 +88,8 @@ func survivesKills(t *testing.T, p *project, send func(n int, records []string) 
 	hub := p.start()
 	landed := map[strike]int{}
 	for _, s := range plan {
-		// Half of the strikes come late, so that they find work half done, or
-		// done but not yet recorded.
-		var into, frozen time.Duration
-		if random.IntN(2) == 0 {
-			into, frozen = time.Duration(random.Int64N(4e6)), time.Duration(random.Int64N(40e6))
-		}
-		for miss := range 200 {
-			if hub.strike(s, into>>miss, frozen) {
-				landed[s]++
-				break
-			}
+		if hub.strikeAtRandom(s, random) {
+			landed[s]++
 		}
 		if s.victim == "hub" {
 			hub.kill()
@@ -120,6 +122,22 @@ func survivesKills(t *testing.T, p *project, send func(n int, records []string) 
 	wantRows(t, events, feed.rows()...)
 	wantSame(t, "rejects in the errorSink", column(rejected, "__payload"), feed.bad)
 	wantSame(t, "kept rejects", payloads(p.rejects()), feed.bad)
+}
+
+// strikeAtRandom tries until a strike lands. Half of them come late, so that they
+// find work half done, or done but not yet recorded.
+func (c *command) strikeAtRandom(s strike, random *rand.Rand) bool {
+	c.t.Helper()
+	var into, frozen time.Duration
+	if random.IntN(2) == 0 {
+		into, frozen = time.Duration(random.Int64N(4e6)), time.Duration(random.Int64N(40e6))
+	}
+	for miss := range 200 {
+		if c.strike(s, into>>miss, frozen) {
+			return true
+		}
+	}
+	return false
 }
 
 // strike freezes the hub a little way into a step, and kills the victim after a
