@@ -106,7 +106,7 @@ func (c *tableCommit) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	e := &edit{manifestWriter: manifestWriter{files, meta, 1 + rand.Int64N(math.MaxInt64)}, data: c.data} //nolint:gosec // unique, not secret
+	e := &edit{manifestWriter: manifestWriter{files, meta, 1 + rand.Int64N(math.MaxInt64)}, log: c.env.Log, data: c.data} //nolint:gosec // unique, not secret
 	if e.inherited, err = contents.Manifests(files, meta.CurrentSnapshot()); err != nil {
 		return err
 	}

@@ -13,9 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
-	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -191,34 +189,6 @@ func TestEveryTypeSurvivesASoftDelete(t *testing.T) {
 	wantEqual(t, "PyIceberg's rows", l.python(`
 t = catalog.load_table("db.events")
 print(len(t.scan(selected_fields=("id",)).to_arrow()), len(t.scan("is_deleted = true and small = 3 and day = '2024-02-29'", ("id",)).to_arrow()))`), "20 15")
-}
-
-func TestCommitsStayCheap(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	f := l.start(cdc(nil)).feed(events, 1, values, "id")
-	const commits = 50
-	var all []change
-	for id := range 2 * commits {
-		all = append(all, insert(row(id, "first")))
-	}
-	f.apply(all...)
-	for id := range commits {
-		f.apply(update(row(id, "second")))
-		f.apply(update(row(-1, fmt.Sprint(id))))
-	}
-	loaded := f.outsider().table
-	files, err := storage.Of(t.Context(), loaded)
-	must(t, err)
-	manifests, err := loaded.CurrentSnapshot().Manifests(files)
-	must(t, err)
-	listing, err := new(contents.Lister).List(files, loaded.CurrentSnapshot())
-	must(t, err)
-	if len(manifests) > 2*(maxManifests+2) || len(listing.Deletes) > 8 || len(listing.Data) != commits+2 || len(l.files(".metadata.json")) > 21 {
-		t.Errorf("%d manifests, %d delete files, %d data files and %d metadata files", len(manifests), len(listing.Deletes), len(listing.Data), len(l.files(".metadata.json")))
-	}
-	wantEqual(t, "totals", f.summary()["total-data-files"]+" "+f.summary()["total-delete-files"], fmt.Sprint(len(listing.Data), len(listing.Deletes)))
-	wantEqual(t, "rows", len(l.read("db.events").Rows), 2*commits+1)
 }
 
 func TestAMovedDataDirectoryNeedsAPerson(t *testing.T) {

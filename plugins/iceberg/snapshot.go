@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
@@ -27,6 +28,7 @@ const parallelManifests = 4
 // table's properties tell them to.
 type edit struct {
 	manifestWriter
+	log hclog.Logger
 	// inherited are the head's manifests.
 	inherited     []iceberg.ManifestFile
 	data, deletes []iceberg.DataFile
@@ -49,7 +51,11 @@ func (e *edit) manifests() ([]iceberg.ManifestFile, error) {
 		kept = slices.DeleteFunc(kept, func(m iceberg.ManifestFile) bool { return slices.Contains(bin, m) })
 		group.Go(func() error {
 			manifest, err := e.rewrite(bin, e.dropped)
-			written[2+i] = []iceberg.ManifestFile{manifest}
+			if written[2+i] = []iceberg.ManifestFile{manifest}; err != nil && len(e.dropped) == 0 {
+				// A merge only saves time, and must not keep rows from the table.
+				e.log.Warn("cannot merge manifests", "table", e.meta.Location(), "error", err)
+				written[2+i], err = bin, nil
+			}
 			return err
 		})
 	}

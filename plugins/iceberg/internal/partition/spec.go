@@ -96,6 +96,9 @@ func NewSpec(table columns.Table, terms []Term) (iceberg.PartitionSpec, error) {
 // fitsManifest catches the specs for which iceberg-go makes a faulty Avro schema:
 // it leaves out a scale of 0, and gives all fixed-size types one name.
 func fitsManifest(table columns.Table, spec iceberg.PartitionSpec) error {
+	if spec.NumFields() == 0 {
+		return nil
+	}
 	for _, f := range spec.PartitionType(table.Schema).FieldList {
 		if decimal, ok := f.Type.(iceberg.DecimalType); ok && decimal.Scale() == 0 {
 			return fmt.Errorf("partition field %q is a %s, which would make manifests that PyIceberg cannot read: use bucket, or a BIGINT column", f.Name, decimal)

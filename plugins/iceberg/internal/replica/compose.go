@@ -232,11 +232,17 @@ func (c *composer) addWhole(from *change) {
 
 // await stamps a record, and has some of its rows wait for the next row group.
 func (c *composer) await(record arrow.RecordBatch, index []int32, number func(row int32) int32) {
-	fields, arrays := record.Schema().Fields(), slices.Clone(record.Columns())
+	var fields []arrow.Field
+	var arrays []arrow.Array
 	for role, column := range c.layout.stamps {
 		if column >= 0 {
 			f := c.layout.schema.Field(column)
 			fields, arrays = append(fields, f), append(arrays, c.stamp(Role(role), f.Type, int32(record.NumRows()), number))
+		}
+	}
+	for i, f := range record.Schema().Fields() {
+		if f.Name == "" || !slices.Contains(c.rules.Stamps[:], f.Name) {
+			fields, arrays = append(fields, f), append(arrays, record.Column(i))
 		}
 	}
 	batch := columns.AsStruct(array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, record.NumRows()))
