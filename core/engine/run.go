@@ -49,7 +49,7 @@ type Run struct {
 	stopOnce sync.Once
 }
 
-// FlowsFolder, in the data directory, holds a folder for each flow, with its rejects and scratch space.
+// FlowsFolder is in the data directory. It holds a folder for each flow, with its rejects and scratch space.
 const FlowsFolder = "flows"
 
 const longestDelay = 30 * time.Second

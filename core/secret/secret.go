@@ -17,7 +17,7 @@ import (
 	"github.com/runnelhq/runnel/internal/durable"
 )
 
-// KeyFile, in the data directory, holds the master key if none is given.
+// KeyFile holds the master key in the data directory, if none is given.
 const KeyFile = "master.key"
 
 // version is the first byte of sealed data. A nonce and AES-256-GCM's output follow.
