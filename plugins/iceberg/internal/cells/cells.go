@@ -140,6 +140,23 @@ func reader(t arrow.DataType, a arrow.Array) func(int) []byte {
 	return columns.Raw(a)
 }
 
+// Size is about the bytes of a cell's text and binary values, which alone can be large.
+func Size(a arrow.Array, row int) (size int) {
+	switch a := a.(type) {
+	case array.BinaryLike:
+		return a.ValueLen(row)
+	case *array.Struct:
+		for i := range a.NumField() {
+			size += Size(a.Field(i), row)
+		}
+	case array.ListLike:
+		for at, end := a.ValueOffsets(row); at < end; at++ {
+			size += arrow.Int64SizeBytes + Size(a.ListValues(), int(at))
+		}
+	}
+	return size
+}
+
 // Same reports whether two cells would be stored alike in a column of type t.
 func Same(t arrow.DataType, a arrow.Array, i int, b arrow.Array, j int) bool {
 	if isNull(a, i) || isNull(b, j) {

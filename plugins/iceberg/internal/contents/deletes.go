@@ -132,34 +132,32 @@ func (r Reader) applyEqualities(ctx context.Context, data, deletes []*File, dead
 	// Each key's value is the sequence number of its last delete.
 	deleted := store.NewMap()
 	defer deleted.Drop()
-	visit := func(f *File, each func(at int64, slot keyindex.Slot)) error {
+	readKeys := func(f *File, each func(first int64, keys *keyindex.Keys) error) error {
 		return r.Read(ctx, f, fields, func(first int64, rows arrow.RecordBatch) error {
 			keys, err := nullableKeys(rows)
 			if err != nil {
 				return sdk.Fatalf("apply the equality deletes of %s: %w", deletes[0].Path, err)
 			}
-			return deleted.Use(func() error {
-				slots, err := deleted.Find(keys, nil)
-				for i, slot := range slots {
-					each(first+int64(i), slot)
-				}
-				return err
-			})
+			return each(first, keys)
 		})
 	}
 	for _, d := range deletes {
 		if d.Sequence <= oldest {
 			continue
 		}
-		if err := visit(d, func(_ int64, slot keyindex.Slot) { deleted.Set(slot, max(deleted.Get(slot), uint64(d.Sequence))) }); err != nil {
+		if err := readKeys(d, func(_ int64, keys *keyindex.Keys) error { return deleted.Raise(keys, uint64(d.Sequence)) }); err != nil {
 			return err
 		}
 	}
 	for _, i := range covered {
-		err := visit(data[i], func(at int64, slot keyindex.Slot) {
-			if int64(deleted.Get(slot)) > data[i].Sequence {
-				dead[i].Set(at)
+		err := readKeys(data[i], func(first int64, keys *keyindex.Keys) error {
+			sequences, err := deleted.Values(keys)
+			for row, sequence := range sequences {
+				if int64(sequence) > data[i].Sequence {
+					dead[i].Set(first + int64(row))
+				}
 			}
+			return err
 		})
 		if err != nil {
 			return err

@@ -74,7 +74,7 @@ type Map struct {
 // It may be called at any time.
 func (m *Map) SetFloor(floor uint64) { m.floor.Store(floor) }
 
-// Use runs work, which alone may call the map's other methods. Afterwards the
+// Use runs work, within which slots may be found and used. Afterwards the
 // store may move any map that is not in use to disk.
 func (m *Map) Use(work func() error) error {
 	m.mu.Lock()
@@ -98,7 +98,7 @@ func (m *Map) Find(keys *Keys, slots []Slot) ([]Slot, error) {
 			m.grow()
 		}
 		for i := range n {
-			hashes[i] = uint32(maphash.Bytes(m.store.seed, keys.At(first+i))) | 1
+			hashes[i] = m.hash(keys.At(first + i))
 		}
 		var warmed uint64
 		for _, hash := range hashes[:n] {
@@ -107,14 +107,49 @@ func (m *Map) Find(keys *Keys, slots []Slot) ([]Slot, error) {
 		m.warmed = warmed // so that the loads are not optimised away
 		for i, hash := range hashes[:n] {
 			key := keys.At(first + i)
-			slot, isNew := m.find(key, hash)
-			if isNew && m.highest != nil && bytes.Compare(key, m.highest) <= 0 {
-				added = append(added, slot)
+			cell := m.probe(key, hash)
+			if *cell == 0 {
+				*cell = uint64(hash)<<32 | uint64(m.add(key))
+				if m.highest != nil && bytes.Compare(key, m.highest) <= 0 {
+					added = append(added, Slot(*cell))
+				}
 			}
-			slots = append(slots, slot)
+			slots = append(slots, Slot(*cell))
 		}
 	}
 	return slots, m.recall(added)
+}
+
+// Raise sets each key to value, unless it has a greater one. It must not be called within Use.
+func (m *Map) Raise(keys *Keys, value uint64) error {
+	return m.Use(func() error {
+		slots, err := m.Find(keys, nil)
+		for _, slot := range slots {
+			m.Set(slot, max(m.Get(slot), value))
+		}
+		return err
+	})
+}
+
+// Values returns each key's value, and must not be called within Use. Unlike Find
+// it takes no memory for unknown keys, as long as the map fits there.
+func (m *Map) Values(keys *Keys) (values []uint64, err error) {
+	values = make([]uint64, keys.Len())
+	return values, m.Use(func() error {
+		if m.highest != nil {
+			slots, err := m.Find(keys, nil)
+			for i, slot := range slots {
+				values[i] = m.Get(slot)
+			}
+			return err
+		}
+		for i := 0; i < len(values) && m.count > 0; i++ {
+			if cell := *m.probe(keys.At(i), m.hash(keys.At(i))); cell != 0 {
+				values[i] = m.Get(Slot(cell))
+			}
+		}
+		return nil
+	})
 }
 
 // FindOne is Find for a single key.
@@ -141,16 +176,14 @@ func (m *Map) entry(s Slot) []byte { return m.chunks[s>>chunkBits][s&(chunkSize-
 // home takes a hash's high bits, so that growing moves through both tables in order.
 func (m *Map) home(hash uint32) int { return int(uint64(hash) * uint64(len(m.cells)) >> 32) }
 
-func (m *Map) find(key []byte, hash uint32) (_ Slot, isNew bool) {
+// hash is odd, so that no cell in use is 0.
+func (m *Map) hash(key []byte) uint32 { return uint32(maphash.Bytes(m.store.seed, key)) | 1 }
+
+// probe returns a key's cell, or the empty one where it belongs.
+func (m *Map) probe(key []byte, hash uint32) *uint64 {
 	for at := m.home(hash); ; at = (at + 1) & (len(m.cells) - 1) {
-		cell := m.cells[at]
-		if cell == 0 {
-			slot := m.add(key)
-			m.cells[at] = uint64(hash)<<32 | uint64(slot)
-			return slot, true
-		}
-		if uint32(cell>>32) == hash && bytes.Equal(m.Key(Slot(cell)), key) {
-			return Slot(cell), false
+		if cell := m.cells[at]; cell == 0 || uint32(cell>>32) == hash && bytes.Equal(m.Key(Slot(cell)), key) {
+			return &m.cells[at]
 		}
 	}
 }

@@ -32,6 +32,9 @@ func TestMapsAgreeWithPlainOnes(t *testing.T) {
 		for range 30 {
 			i, key := rapid.IntRange(0, 1).Draw(t, "map"), keys[rapid.IntRange(0, len(keys)-1).Draw(t, "key")]
 			value := rapid.Uint64Range(0, 3).Draw(t, "value")
+			if got, err := maps[i].Values(&Keys{[]byte(key), []int{len(key)}}); err != nil || got[0] != want[i][key] {
+				t.Fatalf("read %d, %v, want %d", got, err, want[i][key])
+			}
 			if old, err := swap(maps[i], key, value); err != nil || old != want[i][key] {
 				t.Fatalf("got %d, %v, want %d", old, err, want[i][key])
 			}

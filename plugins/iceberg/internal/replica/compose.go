@@ -17,8 +17,11 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// composeRows is how many rows are put together at once. Each may repeat a large cell.
-const composeRows = 1024
+// These limit the rows that are put together at once. Many may repeat one large cell.
+const (
+	composeRows  = 2048
+	composeBytes = 4 << 20
+)
 
 // composer writes a plan's versions. A row that is whole goes straight from its
 // batch. Others are put together from several, and from the stored rows, which
@@ -192,8 +195,22 @@ func (c *composer) repeats(v, earlier *version) bool {
 	return true
 }
 
+// fitting returns the first few versions.
+func (c *composer) fitting(numbers []int32) []int32 {
+	n := 0
+	for size := 0; n < min(len(numbers), composeRows) && size < composeBytes; n++ {
+		for column, arrays := range c.sources {
+			cell := c.pick(&c.versions[numbers[n]], column)
+			size += cells.Size(arrays[cell.Source], int(cell.Row))
+		}
+	}
+	return numbers[:n]
+}
+
 func (c *composer) compose(ctx context.Context, all []int32) error {
-	for numbers := range slices.Chunk(all, composeRows) {
+	for len(all) > 0 {
+		numbers := c.fitting(all)
+		all = all[len(numbers):]
 		var fields []arrow.Field
 		var arrays []arrow.Array
 		picks := make([]cells.Pick, len(numbers))

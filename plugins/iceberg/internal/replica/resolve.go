@@ -53,12 +53,13 @@ func (c *Change) Resolve(ctx context.Context, t Table, head contents.Listing, wr
 			if err != nil {
 				return err
 			}
-			return found.visit(touched, func(row int32, slot keyindex.Slot) error {
-				if touched.Get(slot) != 0 {
-					killed.Set(first + int64(row))
+			hits, err := touched.Values(&found.keys)
+			for n, hit := range hits {
+				if hit != 0 {
+					killed.Set(first + int64(found.rows[n]))
 				}
-				return nil
-			})
+			}
+			return err
 		})
 		if err == nil && killed != nil {
 			_, err = t.writePositions(unseen[i], killed.All())
@@ -81,7 +82,7 @@ func (c *Change) readTouched(ctx context.Context, t Table, written []*contents.F
 			if err := found.encode(rows.Columns(), nil); err != nil {
 				return err
 			}
-			return found.mark(touched)
+			return touched.Raise(&found.keys, 1)
 		})
 	})
 }

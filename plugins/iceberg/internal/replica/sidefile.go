@@ -214,34 +214,25 @@ var errEnough = errors.New("enough was read")
 
 // readKeys sets the keys of a file in m, if that is not nil, and returns the file that it continues.
 func readKeys(ctx context.Context, r contents.Reader, location string, m *keyindex.Map) (continues string, err error) {
-	var found keyed
+	var found keyindex.Keys
 	err = r.Read(ctx, &contents.File{Path: location, Format: iceberg.ParquetFile}, []iceberg.NestedField{keyField}, func(first int64, rows arrow.RecordBatch) error {
 		keys := rows.Column(0).(*array.Binary)
-		found.keys.Reset()
+		found.Reset()
 		for row := range keys.Len() {
 			if first == 0 && row == 0 {
 				continues = string(keys.Value(0))
 				continue
 			}
-			found.keys.Bytes = append(found.keys.Bytes, keys.Value(row)...)
-			found.keys.End()
+			found.Bytes = append(found.Bytes, keys.Value(row)...)
+			found.End()
 		}
 		if m == nil {
 			return errEnough
 		}
-		found.rows = datafile.Every(found.keys.Len())
-		return found.mark(m)
+		return m.Raise(&found, 1)
 	})
 	if errors.Is(err, errEnough) {
 		err = nil
 	}
 	return continues, err
-}
-
-// mark adds the keys to the set m.
-func (k *keyed) mark(m *keyindex.Map) error {
-	return k.visit(m, func(_ int32, slot keyindex.Slot) error {
-		m.Set(slot, 1)
-		return nil
-	})
 }

@@ -61,12 +61,12 @@ func (r *Replica) sweep(ctx context.Context, spared *keyindex.Map, at int64) err
 				return err
 			}
 			var unseen []int32
-			err = found.visit(spared, func(row int32, slot keyindex.Slot) error {
-				if spared.Get(slot) == 0 {
-					unseen = append(unseen, row)
+			hits, err := spared.Values(&found.keys)
+			for n, hit := range hits {
+				if hit == 0 {
+					unseen = append(unseen, found.rows[n])
 				}
-				return nil
-			})
+			}
 			if len(unseen) > 0 {
 				waiting = append(waiting, deletesOf(rows, unseen, at))
 			}
