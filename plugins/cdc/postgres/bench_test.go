@@ -13,7 +13,7 @@ import (
 	"github.com/runnelhq/runnel/test/testbed"
 )
 
-const benchTable = `CREATE TABLE %s(id bigint PRIMARY KEY, customer int, amount numeric(12,2), status text, note text, paid bool, at timestamptz, ref uuid)`
+const benchTable = `CREATE TABLE %s(id bigint PRIMARY KEY, customer int, amount numeric(12,2), status text, note text, paid bool, at timestamptz, ref uuid%s)`
 
 func benchRows(table string, from, to int) string {
 	return fmt.Sprintf(`INSERT INTO %s SELECT g, g %% 50000, g %% 100000 / 100.0, 'status ' || g %% 5, md5(g::text), g %% 2 = 0, now(), md5(g::text)::uuid
@@ -63,7 +63,7 @@ func benchDB(b *testing.B) *db {
 func BenchmarkSnapshot(b *testing.B) {
 	const rows = 2_000_000
 	d := benchDB(b)
-	d.exec(fmt.Sprintf(benchTable, "t"), benchRows("t", 1, rows), "VACUUM ANALYZE t")
+	d.exec(fmt.Sprintf(benchTable, "t", ""), benchRows("t", 1, rows), "VACUUM ANALYZE t")
 	f := d.flow("t")
 	found, err := f.source(sdk.Env{}).Splits(b.Context(), sdk.SplitsRequest{Restored: &sdk.Restored{Initial: true}})
 	if err != nil {
@@ -82,16 +82,19 @@ func BenchmarkSnapshot(b *testing.B) {
 
 // BenchmarkChanges drains inserts, updates and deletes (5:4:1) in transactions of 100.
 func BenchmarkChanges(b *testing.B) {
-	for _, tables := range []int{1, 40} {
-		b.Run(fmt.Sprint(tables, " tables"), func(b *testing.B) {
+	for name, c := range map[string]struct {
+		tables int
+		extra  string
+	}{"one table": {1, ""}, "forty tables": {40, ""}, "with an interval": {1, ", span interval DEFAULT '1 day'"}} {
+		b.Run(name, func(b *testing.B) {
 			const transactions = 10_000
 			d := benchDB(b)
-			for i := range tables {
-				d.exec(fmt.Sprintf(benchTable, fmt.Sprint("t", i)))
+			for i := range c.tables {
+				d.exec(fmt.Sprintf(benchTable, fmt.Sprint("t", i), c.extra))
 			}
 			f := d.flow("t%").sync()
 			for i := range transactions {
-				table, from := fmt.Sprint("t", i%tables), 50*i
+				table, from := fmt.Sprint("t", i%c.tables), 50*i
 				d.exec(benchRows(table, from, from+49) + fmt.Sprintf(`;UPDATE %s SET amount = amount + 1 WHERE id BETWEEN %d AND %[2]d + 39;
 					DELETE FROM %[1]s WHERE id BETWEEN %[2]d + 40 AND %[2]d + 49`, table, from))
 			}

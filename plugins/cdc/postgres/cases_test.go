@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,18 +10,6 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/test/testbed"
 )
-
-// withServer runs tests on one server, each in its own database.
-func withServer(t *testing.T, tests map[string]func(*testing.T, *db)) {
-	t.Parallel()
-	server := testbed.StartPostgres(t, "max_replication_slots=100", "max_wal_senders=40", "wal_writer_delay=10ms")
-	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newDB(t, server))
-		})
-	}
-}
 
 // TestFieldCases holds the ways in which other tools have lost or bent rows.
 func TestFieldCases(t *testing.T) {
@@ -35,28 +22,6 @@ func TestFieldCases(t *testing.T) {
 		"json-big-integers": bigIntegers,
 	})
 }
-
-var errCrash = errors.New("crash")
-
-// crashAfter ends the next run at the first checkpoint after so many rows, and lets nothing more through.
-func (f *flow) crashAfter(rows int) {
-	f.t.Helper()
-	due := false
-	f.onEmit = func(b sdk.SourceBatch) error {
-		if due {
-			return errCrash
-		}
-		rows -= len(b.Kinds)
-		due = rows <= 0 && !b.Hold
-		return nil
-	}
-	if err := f.trySync(); !errors.Is(err, errCrash) {
-		f.t.Fatalf("got %v, want the crash", err)
-	}
-	f.onEmit = nil
-}
-
-func tinyBatches(l *limits) { l.batchBytes = 300 }
 
 const toastTable = "CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL"
 

@@ -86,14 +86,15 @@ func (r *reader) add(ctx context.Context, t *table, c *change) error {
 			return nil
 		}
 	}
-	op, before, row := "u", &c.before, &c.after
-	if c.kind == sdk.Delete {
-		op, row = "d", before
-	} else if c.kind == sdk.Insert {
+	var before *pgoutput.Row
+	op, row := "u", &c.after
+	switch {
+	case c.kind == sdk.Delete:
+		op, row = "d", &c.before
+	case c.kind == sdk.Insert:
 		op = "c"
-	}
-	if c.kind != sdk.UpdateAfter || !before.Sent {
-		before = nil
+	case c.before.Sent:
+		before = &c.before
 	}
 	return t.rows.reject(ctx, r.db, t.logged, op, before, row, fault)
 }

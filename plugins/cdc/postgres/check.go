@@ -13,19 +13,21 @@ import (
 
 // server is what Check needs to know of the server and of the user.
 type server struct {
-	walLevel, user, database        string
-	standby, mayCreate              bool
-	maxSlots, usedSlots, maxSenders int
+	walLevel, synchronous, user, database string
+	standby, mayCreate                    bool
+	maxSlots, usedSlots, maxSenders       int
 }
 
 const serverQuery = `
-SELECT current_setting('wal_level'), quote_ident(current_user), quote_ident(current_database()), pg_is_in_recovery(),
+SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'),
+	quote_ident(current_user), quote_ident(current_database()), pg_is_in_recovery(),
 	has_database_privilege(current_database(), 'CREATE'), current_setting('max_replication_slots')::int,
 	(SELECT count(*) FROM pg_replication_slots), current_setting('max_wal_senders')::int`
 
 func (s *source) Check(ctx context.Context) error {
 	var v server
-	err := s.db.Get(ctx, serverQuery, nil, &v.walLevel, &v.user, &v.database, &v.standby, &v.mayCreate, &v.maxSlots, &v.usedSlots, &v.maxSenders)
+	err := s.db.Get(ctx, serverQuery, nil, &v.walLevel, &v.synchronous,
+		&v.user, &v.database, &v.standby, &v.mayCreate, &v.maxSlots, &v.usedSlots, &v.maxSenders)
 	if err != nil {
 		return err
 	} else if v.standby {
@@ -62,6 +64,9 @@ func (s *source) Check(ctx context.Context) error {
 	}
 	if s.env.Peek {
 		return nil
+	}
+	if strings.Contains(v.synchronous, "*") {
+		s.env.Log.Warn("synchronous_standby_names has *, so the server may take this flow for a standby and make commits wait for its checkpoints; name the standbys instead")
 	}
 	if err := s.warnOfIdleSlots(ctx); err != nil {
 		return err

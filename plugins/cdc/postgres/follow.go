@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pglogrepl"
@@ -63,6 +64,9 @@ func (r *reader) openStream(ctx context.Context, from cursor) error {
 	return fmt.Errorf("read replication slot %q: %w", r.slot, err)
 }
 
+// errFinished leaves the rest of a block unread, so that a bounded run ends between two transactions.
+var errFinished = errors.New("the run has read what the source held at its start")
+
 func (r *reader) readBlock(ctx context.Context, block pgoutput.Block) error {
 	defer r.stream.Recycle(block)
 	var m pgoutput.Message
@@ -82,7 +86,7 @@ func (r *reader) readBlock(ctx context.Context, block pgoutput.Block) error {
 			}
 		}
 		if m.Kind == pgoutput.Commit && r.finished() {
-			return nil
+			return errFinished
 		}
 	}
 }

@@ -3,18 +3,17 @@ package postgres
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/test/testbed"
@@ -26,82 +25,6 @@ func soak(everyday, full int) int {
 		return full
 	}
 	return everyday
-}
-
-// db is a database of a test's own.
-type db struct {
-	t      testing.TB
-	server *testbed.PostgresServer
-	name   string
-	conn   *pgx.Conn
-}
-
-var serial atomic.Int64
-
-func newDB(t testing.TB, server *testbed.PostgresServer, options ...string) *db {
-	t.Helper()
-	admin := &db{t: t, server: server, name: "postgres"}
-	d := &db{t: t, server: server, name: fmt.Sprintf("db%d", serial.Add(1))}
-	admin.exec("CREATE DATABASE " + d.name + " " + strings.Join(options, " "))
-	_ = admin.conn.Close(t.Context())
-	return d
-}
-
-func (d *db) session() *db { return &db{t: d.t, server: d.server, name: d.name} }
-
-func (d *db) try(sql string) error {
-	if d.conn == nil || d.conn.IsClosed() {
-		conn, err := pgx.Connect(context.Background(), d.server.URL(d.name)+"&client_encoding=UTF8")
-		if err != nil {
-			return err
-		}
-		d.conn = conn
-		d.t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	}
-	_, err := d.conn.Exec(context.Background(), sql)
-	return err
-}
-
-// exec runs each text as a transaction.
-func (d *db) exec(sql ...string) {
-	d.t.Helper()
-	for _, text := range sql {
-		if err := d.try(text); err != nil {
-			d.t.Fatalf("%s: %v", text, err)
-		}
-	}
-}
-
-// rows returns a query's rows in the form of [target.rows].
-func (d *db) rows(sql string) []string {
-	d.t.Helper()
-	d.exec("")
-	result := d.conn.PgConn().ExecParams(context.Background(), sql, nil, nil, nil, nil).Read()
-	if result.Err != nil {
-		d.t.Fatalf("%s: %v", sql, result.Err)
-	}
-	var rows []string
-	for _, row := range result.Rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			if cells[i] = string(cell); cell == nil {
-				cells[i] = null
-			}
-		}
-		rows = append(rows, strings.Join(cells, "|"))
-	}
-	slices.Sort(rows)
-	return rows
-}
-
-func (d *db) get(sql string) string {
-	d.t.Helper()
-	return strings.Join(d.rows(sql), "\n")
-}
-
-func (d *db) version() (major int) {
-	_, _ = fmt.Sscan(d.get("SELECT current_setting('server_version_num')::int / 10000"), &major)
-	return major
 }
 
 // flow plays the hub for one flow: it keeps what the source emits, and takes a checkpoint
@@ -354,3 +277,25 @@ func (f *flow) resnapshot(names ...string) (req sdk.ReloadRequest) {
 func (r *run) resnapshot(names ...string) {
 	_ = r.source.Reload(context.Background(), r.flow.resnapshot(names...))
 }
+
+var errCrash = errors.New("crash")
+
+// crashAfter ends the next run at the first checkpoint after so many rows, and lets nothing more through.
+func (f *flow) crashAfter(rows int) {
+	f.t.Helper()
+	due := false
+	f.onEmit = func(b sdk.SourceBatch) error {
+		if due {
+			return errCrash
+		}
+		rows -= len(b.Kinds)
+		due = rows <= 0 && !b.Hold
+		return nil
+	}
+	if err := f.trySync(); !errors.Is(err, errCrash) {
+		f.t.Fatalf("got %v, want the crash", err)
+	}
+	f.onEmit = nil
+}
+
+func tinyBatches(l *limits) { l.batchBytes = 300 }

@@ -139,7 +139,7 @@ func (r *reader) bind(ctx context.Context, t *table) error {
 		err = r.propose(ctx, t, columns)
 	}
 	if err == nil && t.following {
-		t.layout.bind(logged)
+		t.place(logged)
 	}
 	return err
 }
@@ -172,7 +172,7 @@ func misfit(logged, columns []values.Column) string {
 	return ""
 }
 
-func (l *layout) bind(logged []values.Column) {
+func (l *layout) place(logged []values.Column) {
 	l.bound, l.places, l.printed, l.logged = true, nil, nil, slices.Clone(l.columns)
 	for _, c := range logged {
 		at := values.Index(l.columns, c.Name)

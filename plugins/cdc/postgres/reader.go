@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -76,8 +77,7 @@ func (r *reader) run(ctx context.Context, p position) (err error) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for err == nil {
-		var done bool
-		if done, err = r.steer(ctx); done || err != nil {
+		if err = r.steer(ctx); err != nil {
 			break
 		}
 		var blocks <-chan pgoutput.Block
@@ -97,6 +97,9 @@ func (r *reader) run(ctx context.Context, p position) (err error) {
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
+	}
+	if errors.Is(err, errFinished) {
+		return r.flush(ctx)
 	}
 	return err
 }
@@ -121,28 +124,28 @@ func (r *reader) start(ctx context.Context, p position) (err error) {
 }
 
 // steer starts and ends what the tables' states call for, between two pieces of work.
-func (r *reader) steer(ctx context.Context) (done bool, err error) {
+func (r *reader) steer(ctx context.Context) error {
 	if slices.ContainsFunc(r.tables, r.drained) {
 		if err := r.reconcile(ctx); err != nil {
-			return false, err
+			return err
 		}
 	}
 	if !r.env.Peek {
 		r.steerRound(ctx)
 	}
 	if err := r.steerStream(ctx); err != nil {
-		return false, err
+		return err
 	}
 	if !slices.ContainsFunc(r.tables, func(t *table) bool { return t.Parked == "" }) && !r.env.Peek {
 		// Failing would throw away rows that no checkpoint has yet.
 		if !r.emitted || r.link.ackedNoTable(r.at) {
-			return false, r.errNoneLeft()
+			return r.errNoneLeft()
 		}
 	}
-	if !r.finished() {
-		return false, nil
+	if r.finished() {
+		return errFinished
 	}
-	return true, r.flush(ctx)
+	return nil
 }
 
 // finished reports whether a bounded run has read all that it should.

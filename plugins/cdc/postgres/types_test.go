@@ -7,7 +7,10 @@ import (
 )
 
 func TestTypes(t *testing.T) {
-	withServer(t, map[string]func(*testing.T, *db){"mapping": mapping, "unfit arrays": unfitArrays, "numbers": randomNumbers, "encodings": encodings})
+	withServer(t, map[string]func(*testing.T, *db){
+		"mapping": mapping, "unfit arrays": unfitArrays, "numbers": randomNumbers, "encodings": encodings,
+		"keys": keyTypes,
+	})
 }
 
 // columnTypes gives a value of each type, its Arrow type, and how [show] shows it if that is not as it was written.
@@ -106,4 +109,24 @@ func encodings(_ *testing.T, d *db) {
 	ascii := bothWays(newDB(d.t, d.server, "ENCODING SQL_ASCII TEMPLATE template0"), "v text", `(v) VALUES ('ü'), (E'\xfc')`)
 	ascii.want("logged", "1|ü")
 	ascii.wantRejects([]string{"not valid UTF-8", `\\xfc`})
+}
+
+// keyTypes resumes a load, which has the server compare keys, with changes on both sides of where it stopped.
+func keyTypes(_ *testing.T, d *db) {
+	d.exec("CREATE TYPE size AS ENUM ('small', 'large'); CREATE DOMAIN fit AS size; CREATE DOMAIN code AS varchar(9)")
+	for i, key := range []struct{ sql, value string }{
+		{"uuid", "md5(g::text)::uuid"}, {"fit", "(enum_range(NULL::size))[g % 2 + 1]"}, {"code", "g::text"}, {"char(4)", "g::text"},
+		{"numeric", "g / 7.0"}, {"timestamptz", "to_timestamp(-g)"}, {"bytea", "int4send(-g)"}, {"int[]", "ARRAY[g % 3, g]"}, {"interval", "g * interval '1 hour'"},
+	} {
+		name := fmt.Sprint("t", i)
+		d.exec(fmt.Sprintf("CREATE TABLE %s(k %s, id int, v int, PRIMARY KEY (k, id)); INSERT INTO %[1]s SELECT %[3]s, g, 0 FROM generate_series(1, 40) g", name, key.sql, key.value))
+		f := d.flow(name)
+		f.limits = tinyBatches
+		f.crashAfter(15)
+		d.exec("DELETE FROM "+name+" WHERE id % 2 = 0", "UPDATE "+name+" SET id = -id")
+		f.sync().same(key.sql, f.target(name).faults, nil)
+		if rows := f.replica(name); len(rows) != 20 {
+			d.t.Errorf("%s: got %q", key.sql, rows)
+		}
+	}
 }

@@ -40,6 +40,8 @@ type Table struct {
 type Traits struct {
 	// Collation is quoted, and empty for a type that has none.
 	Collation string
+	// Cast is needed to compare a domain over an enum, for which SQL finds no operator.
+	Cast string
 	// Filled says that rows older than the column may have a value in it.
 	Filled bool
 	// Toastable says that the log may leave out a large value that did not change, and
@@ -154,6 +156,7 @@ type attribute struct {
 const attributesQuery = `
 SELECT a.attrelid, a.attname, a.attnum, a.atttypid, a.atttypmod, a.attndims::int, a.attgenerated::text,
 	CASE WHEN a.attcollation = 0 THEN '' ELSE a.attcollation::regcollation::text END,
+	coalesce((SELECT '::' || b.oid::regtype::text FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype WHERE d.oid = a.atttypid AND b.typtype = 'e'), ''),
 	a.atthasdef OR a.atthasmissing OR a.attnotnull, a.attstorage IN ('x', 'e'), a.attstorage = 'e'
 FROM pg_attribute a WHERE a.attrelid = ANY ($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum`
 

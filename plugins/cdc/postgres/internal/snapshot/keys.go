@@ -37,6 +37,15 @@ func selectList(columns []values.Column) (string, []int16) {
 	return strings.Join(names, ", "), formats
 }
 
+// row returns the SQL for the key's columns in a comparison.
+func (k Keys) row() string {
+	terms := make([]string, len(k.columns))
+	for i, c := range k.columns {
+		terms[i] = database.Quote(c.Name) + k.table.Traits[c.Name].Cast
+	}
+	return "(" + strings.Join(terms, ", ") + ")"
+}
+
 // bind adds a key to p, and returns the SQL that stands for it.
 func (k Keys) bind(p *database.Params, key Key) string {
 	terms := make([]string, len(k.columns))
@@ -106,8 +115,7 @@ func (k Keys) ReadAt(ctx context.Context, db *database.Shared, spans Spans, keys
 func (k Keys) Fetch(ctx context.Context, db *database.Shared, columns []values.Column, keys []Key) ([][][]byte, error) {
 	var p database.Params
 	wanted, formats := selectList(columns)
-	names, _ := selectList(k.columns)
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE (%s) = %s", wanted, k.table.Only(), names, k.bind(&p, make(Key, len(k.columns))))
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s = %s", wanted, k.table.Only(), k.row(), k.bind(&p, make(Key, len(k.columns))))
 	return db.AskEach(ctx, k.table.SearchPath, sql, forEach(p, keys), formats)
 }
 

@@ -81,10 +81,10 @@ func (r Reader) query(keys Range) (sql string, p database.Params, formats []int1
 	all, formats := selectList(r.Table.Columns)
 	sql = fmt.Sprintf("SELECT %s FROM %s WHERE true", all, r.Table.Only())
 	if keys.After != nil {
-		sql += fmt.Sprintf(" AND (%s) > %s", names, k.bind(&p, keys.After))
+		sql += fmt.Sprintf(" AND %s > %s", k.row(), k.bind(&p, keys.After))
 	}
 	if keys.UpTo != nil {
-		sql += fmt.Sprintf(" AND (%s) <= %s", names, k.bind(&p, keys.UpTo))
+		sql += fmt.Sprintf(" AND %s <= %s", k.row(), k.bind(&p, keys.UpTo))
 	}
 	if names != "" {
 		sql += fmt.Sprintf(" ORDER BY %s LIMIT %d", names, rowsPerLock)
