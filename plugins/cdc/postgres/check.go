@@ -37,11 +37,7 @@ func (s *source) Check(ctx context.Context) error {
 	if err := s.checkReplication(ctx, v); err != nil {
 		return err
 	}
-	slot, err := s.readSlot(ctx, s.slot)
-	if err != nil {
-		return err
-	}
-	publication, err := s.catalog.ReadPublication(ctx)
+	slot, publication, err := s.readObjects(ctx)
 	if err != nil {
 		return err
 	}

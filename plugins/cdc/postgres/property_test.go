@@ -56,7 +56,7 @@ func (s subject) fill() string {
 // TestEachChangeOnce crashes a flow at random batches, beside writers and reloads. RUNNEL_SEED repeats a run's choices.
 func TestEachChangeOnce(t *testing.T) {
 	t.Parallel()
-	server := testbed.StartPostgres(t, "wal_writer_delay=10ms", "deadlock_timeout=20ms")
+	server := testbed.StartPostgres(t, "wal_writer_delay=10ms", "deadlock_timeout=20ms", "max_replication_slots=40")
 	first, err := strconv.ParseUint(os.Getenv("RUNNEL_SEED"), 10, 64)
 	if err != nil {
 		first = uint64(time.Now().Unix())

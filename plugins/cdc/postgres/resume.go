@@ -85,11 +85,7 @@ func endOfTimeline(history string, timeline int32) pglogrepl.LSN {
 
 // checkSlot is needed because the server, asked for changes that a slot has given up, sends the later ones in silence.
 func (s *source) checkSlot(ctx context.Context, p position) error {
-	slot, err := s.readSlot(ctx, s.slot)
-	if err != nil {
-		return err
-	}
-	publication, err := s.catalog.ReadPublication(ctx)
+	slot, publication, err := s.readObjects(ctx)
 	if err != nil {
 		return err
 	}

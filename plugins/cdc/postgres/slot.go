@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/catalog"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/snapshot"
 	"github.com/runnelhq/runnel/sdk"
@@ -33,6 +34,14 @@ func (s *source) readSlot(ctx context.Context, name string) (*slotState, error) 
 		return nil, err
 	}
 	return &slots[0], nil
+}
+
+// readObjects returns the slot and the publication that the flow reads.
+func (s *source) readObjects(ctx context.Context) (slot *slotState, p catalog.Publication, err error) {
+	if slot, err = s.readSlot(ctx, s.slot); err == nil {
+		p, err = s.catalog.ReadPublication(ctx)
+	}
+	return slot, p, err
 }
 
 // establish makes the publication and the slot, and returns their first position. The
