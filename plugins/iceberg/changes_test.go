@@ -189,19 +189,19 @@ func (o outsider) planCompaction(pick func() bool) (commit func() error) {
 	if len(paths) == 0 {
 		return func() error { return nil }
 	}
-	var old, written []iceberg.DataFile
+	var all table.CompactionGroupResult
 	for _, tasks := range groups {
 		result, err := table.ExecuteCompactionGroup(ctx, o.table, table.CompactionTaskGroup{Tasks: tasks})
 		must(o.t, err)
-		old, written = append(old, result.OldDataFiles...), append(written, result.NewDataFiles...)
+		all.OldDataFiles, all.NewDataFiles = append(all.OldDataFiles, result.OldDataFiles...), append(all.NewDataFiles, result.NewDataFiles...)
 	}
 	files, err := o.table.FS(ctx)
 	must(o.t, err)
-	dead, err := compaction.CollectDeadPositionDeletes(ctx, files, o.table.CurrentSnapshot(), paths)
+	all.SafePosDeletes, err = compaction.CollectDeadPositionDeletes(ctx, files, o.table.CurrentSnapshot(), paths)
 	must(o.t, err)
 	return func() error {
 		return o.try(func(tx *table.Transaction) error {
-			return tx.NewRewrite(nil).Apply(old, written, dead).Commit(ctx)
+			return tx.NewRewrite(nil).ApplyResult(all).Commit(ctx)
 		})
 	}
 }

@@ -3,15 +3,18 @@ package iceberg
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/sdk"
@@ -149,6 +152,37 @@ func TestWritersOfDifferentKeysShareACommit(t *testing.T) {
 		a.n, b.n = a.n+1, b.n+1
 	}
 	a.want(`[{"id":1,"v":"c"},{"id":2,"v":"c"}]`)
+}
+
+func TestWritesOverlapCommitsAndCompactions(t *testing.T) {
+	t.Parallel()
+	const checkpoints, keys = 15, 200
+	settings := with(cdc(nil), object{"tableProperties": object{table.MetadataDeleteAfterCommitEnabledKey: false}})
+	f := newLake(t).start(settings, budget(64<<10)).feed(events, 1, values, "id")
+	want := map[int]object{}
+	var background errgroup.Group
+	for n := range checkpoints {
+		for batch := range 4 {
+			var changes []change
+			for i := range 20 {
+				id := (n*31 + batch*17 + i*7) % keys
+				want[id] = row(id, fmt.Sprint(n, batch))
+				changes = append(changes, update(want[id]))
+			}
+			f.send(changes...)
+		}
+		must(t, background.Wait())
+		compaction := f.outsider().planCompaction(nil)
+		staged, c := f.stage(f.n), f.checkpoint(f.n)
+		f.n++
+		background.Go(func() error { return f.Commit(t.Context(), c, staged) })
+		background.Go(func() error {
+			_ = compaction() // it may lose the race
+			return nil
+		})
+	}
+	must(t, background.Wait())
+	f.want(toJSON(t, slices.Collect(maps.Values(want))))
 }
 
 // Each type is a key, a partition value that comes back from a manifest, and a kept cell.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/contents"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/datafile"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/partition"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/replica"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
@@ -91,5 +92,6 @@ func (k *keyedWriter) Finish() error { return k.finishAll() }
 func (k *keyedWriter) Begin() (string, storage.Output, error) { return k.begin("") }
 
 func (k *keyedWriter) Add(deletes iceberg.DataFile) error {
-	return k.record(setOf(k.name, k.meta, int(deletes.SpecID())), deletes)
+	spec := *k.meta.PartitionSpecByID(int(deletes.SpecID()))
+	return k.record(specShapeOf(k.name, k.meta, spec, partition.SchemaFor(k.meta, spec)), deletes)
 }

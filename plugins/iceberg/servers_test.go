@@ -95,6 +95,14 @@ func TestRealRESTCatalog(t *testing.T) {
 	wantRows(t, l.read("db.events"), `[{"id":1,"_":null},{"id":2,"_":null},{"id":3,"_":null},{"id":4,"_":"x"}]`)
 	_, count := a.scan(sdk.ScanRequest{Dataset: events, Columns: []string{""}})
 	wantEqual(t, "scanned", count, 4)
+
+	f := l.start(cdc(nil)).feed(sdk.Dataset{Name: "keyed"}, 1, values, "id")
+	f.apply(insert(row(1, "a")), insert(row(2, "b")), insert(row(3, "c")))
+	f.event(sdk.ReloadBegin, 0)
+	f.apply(update(row(1, "z")), remove(2))
+	f.event(sdk.ReloadEnd, 0)
+	f.apply()
+	f.wantEverywhere(l, `[{"id":1,"v":"z"}]`)
 }
 
 func TestErrorsThatNeedAPerson(t *testing.T) {

@@ -49,10 +49,20 @@ type tableWriter struct {
 	finished []fileSet
 }
 
+// specShape is how the files of one partition spec are described.
+type specShape struct {
+	id     fileSet // without files
+	spec   iceberg.PartitionSpec
+	schema *iceberg.Schema
+}
+
+func specShapeOf(name tableName, meta table.Metadata, spec iceberg.PartitionSpec, schema *iceberg.Schema) specShape {
+	return specShape{fileSet{Table: name, UUID: meta.TableUUID(), SchemaID: schema.ID, SpecID: spec.ID()}, partition.ForAvro(spec), schema}
+}
+
 // shape is all that files depend on in one version of a table.
 type shape struct {
-	id       fileSet // without files
-	spec     iceberg.PartitionSpec
+	specShape
 	arrow    *arrow.Schema
 	layout   *datafile.Layout
 	splitter *partition.Splitter
@@ -81,10 +91,7 @@ func (t *tableWriter) load(ctx context.Context) error {
 	}
 	meta := loaded.Metadata()
 	cols := columnsOf(meta)
-	s := &shape{
-		id:   fileSet{Table: t.name, UUID: meta.TableUUID(), SchemaID: cols.Schema.ID, SpecID: meta.DefaultPartitionSpec()},
-		spec: partition.ForAvro(meta.PartitionSpec()), folder: storage.DataFolder(meta),
-	}
+	s := &shape{specShape: specShapeOf(t.name, meta, meta.PartitionSpec(), cols.Schema), folder: storage.DataFolder(meta)}
 	if t.shape != nil && t.shape.id.sameShape(s.id) {
 		t.meta = meta
 		return nil
@@ -222,25 +229,21 @@ func (t *tableWriter) finish(key partition.Key, file *openFile) error {
 	t.mu.Lock()
 	delete(t.open, key)
 	t.mu.Unlock()
-	return t.record(t.shape.id, described)
+	return t.record(t.shape.specShape, described)
 }
 
-// record adds a finished file to the set that is like an empty one.
-func (t *tableWriter) record(like fileSet, file iceberg.DataFile) error {
-	spec, schema, err := like.shapeIn(t.meta)
-	if err != nil {
-		return err
-	}
-	entry, err := codec.EncodeDataFile(file, spec, schema, entryFormat)
+// record adds a finished file to its set.
+func (t *tableWriter) record(s specShape, file iceberg.DataFile) error {
+	entry, err := codec.EncodeDataFile(file, s.spec, s.schema, entryFormat)
 	if err != nil {
 		return err
 	}
 	t.progress()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	i := slices.IndexFunc(t.finished, like.sameShape)
+	i := slices.IndexFunc(t.finished, s.id.sameShape)
 	if i < 0 {
-		i, t.finished = len(t.finished), append(t.finished, like)
+		i, t.finished = len(t.finished), append(t.finished, s.id)
 	}
 	t.finished[i].Data = append(t.finished[i].Data, entry)
 	return nil

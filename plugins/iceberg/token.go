@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
@@ -37,11 +36,6 @@ type fileSet struct {
 	SpecID   int       `json:"spec"`
 	// Data holds a manifest entry for each data or delete file.
 	Data [][]byte `json:"data"`
-}
-
-// setOf returns the empty set for the files of a spec.
-func setOf(name tableName, meta table.Metadata, specID int) fileSet {
-	return fileSet{Table: name, UUID: meta.TableUUID(), SchemaID: partition.SchemaFor(meta, *meta.PartitionSpecByID(specID)).ID, SpecID: specID}
 }
 
 func (s fileSet) sameShape(o fileSet) bool {
@@ -80,24 +74,17 @@ func groupByTable(staged []sdk.Token) (map[string][]part, error) {
 	return tables, nil
 }
 
-// shapeIn returns the spec and the schema under which the set's entries are encoded.
-func (s fileSet) shapeIn(meta table.Metadata) (iceberg.PartitionSpec, *iceberg.Schema, error) {
-	spec := meta.PartitionSpecByID(s.SpecID)
-	if s.UUID != meta.TableUUID() || spec == nil {
-		return iceberg.PartitionSpec{}, nil, sdk.Fatalf("the table was replaced while rows were on their way to it: start over with --fresh to fill the new one")
-	}
-	schemas := meta.Schemas()
-	if i := slices.IndexFunc(schemas, func(schema *iceberg.Schema) bool { return schema.ID == s.SchemaID }); i >= 0 {
-		return partition.ForAvro(*spec), schemas[i], nil
+func (s fileSet) decode(meta table.Metadata) (files []iceberg.DataFile, err error) {
+	found := meta.PartitionSpecByID(s.SpecID)
+	if s.UUID != meta.TableUUID() || found == nil {
+		return nil, sdk.Fatalf("the table was replaced while rows were on their way to it: start over with --fresh to fill the new one")
 	}
 	// A schema that no snapshot uses may have been expired.
-	return partition.ForAvro(*spec), meta.CurrentSchema(), nil
-}
-
-func (s fileSet) decode(meta table.Metadata) (files []iceberg.DataFile, err error) {
-	spec, schema, err := s.shapeIn(meta)
-	if err != nil {
-		return nil, err
+	spec, schema := partition.ForAvro(*found), meta.CurrentSchema()
+	for _, other := range meta.Schemas() {
+		if other.ID == s.SchemaID {
+			schema = other
+		}
 	}
 	for _, entry := range s.Data {
 		file, err := codec.DecodeDataFile(entry, spec, schema, entryFormat)

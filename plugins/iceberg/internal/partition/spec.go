@@ -174,15 +174,21 @@ func ForAvro(spec iceberg.PartitionSpec) iceberg.PartitionSpec {
 // SchemaFor returns the table's newest schema that has all of a spec's columns.
 // Those of an earlier spec may have been dropped since.
 func SchemaFor(meta table.Metadata, spec iceberg.PartitionSpec) *iceberg.Schema {
-	for _, schema := range slices.Backward(append(slices.Clone(meta.Schemas()), meta.CurrentSchema())) {
-		whole := true
+	lacks := func(schema *iceberg.Schema) bool {
 		for _, f := range spec.Fields() {
-			_, found := schema.FindFieldByID(f.SourceID())
-			whole = whole && found
+			if _, found := schema.FindFieldByID(f.SourceID()); !found {
+				return true
+			}
 		}
-		if whole {
-			return schema
+		return false
+	}
+	current := meta.CurrentSchema()
+	if lacks(current) {
+		for _, schema := range slices.Backward(meta.Schemas()) {
+			if !lacks(schema) {
+				return schema
+			}
 		}
 	}
-	return meta.CurrentSchema()
+	return current
 }
