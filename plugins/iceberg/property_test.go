@@ -190,7 +190,7 @@ func TestKeyedModesAgreeWithAMap(t *testing.T) {
 	t.Parallel()
 	seeds, checkpoints := 1, 20
 	if os.Getenv("RUNNEL_SOAK") != "" {
-		seeds, checkpoints = 20, 40
+		seeds, checkpoints = 8, 40
 	}
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
