@@ -10,7 +10,8 @@ import (
 // as they are now. A source gives the types that it proposes.
 type Scanner interface {
 	// Scan passes a dataset's rows to emit, in batches of a few megabytes, and
-	// changes nothing.
+	// changes nothing. A source begins with a record that has no rows, so that the
+	// hub can choose columns before any value has been read.
 	Scan(ctx context.Context, req ScanRequest, emit func(arrow.RecordBatch) error) error
 }
 

@@ -37,7 +37,7 @@ type Layout struct {
 	// Schema has every proposed field, and may have more. An inferred field may
 	// have another type than was proposed, be ignored, or not be nullable. A
 	// field of Arrow's null type has been seen without a value; propose it
-	// again when one comes.
+	// again when one comes. Of changes, any column outside the key may be ignored.
 	Schema *arrow.Schema
 	// KeepRaw asks for [SourceBatch.Raw], because the hub may yet reject rows.
 	KeepRaw bool

@@ -151,6 +151,8 @@ func printVerification(v client.Verification) {
 		outcome := "equal, " + counted(t.SourceRows, "row")
 		if t.Skipped != "" {
 			outcome = "not compared, as " + t.Skipped
+		} else if t.Differing == 0 && !t.Equal {
+			outcome = "incomplete, with " + counted(t.SourceRows, "equal row")
 		} else if !t.Equal {
 			outcome = fmt.Sprintf("differs under %s (%s in the source, %s in the target)", counted(t.Differing, "key"), counted(t.SourceRows, "row"), grouped(t.TargetRows))
 		}

@@ -13,7 +13,7 @@ type Dataset struct {
 	sdk.DatasetStatus
 	// Rejected counts the changes that have missed the target since its last reload began.
 	Rejected int64 `json:"rejected,omitempty"`
-	// Written says that the target has been given rows, by the recipe with this digest.
+	// Written says that the target has been given rows. Recipe is the digest of what made them.
 	Written bool   `json:"written,omitempty"`
 	Recipe  string `json:"recipe,omitempty"`
 	// Keys are the columns of a keyed target's key.

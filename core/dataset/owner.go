@@ -94,7 +94,11 @@ func (o *Owner) Accept(target sdk.Target) (sdk.Layout, error) {
 	if err != nil {
 		return sdk.Layout{}, err
 	}
-	fields := usesOf(lineage, target.Schema).mask(in.Fields(), nil)
+	uses := usesOf(lineage, target.Schema)
+	fields := uses.mask(in.Fields(), nil)
+	if o.recipe.Changes {
+		uses.maskColumns(fields, o.recipe.SourceKeys)
+	}
 	for _, path := range lineage.Reads {
 		pin(fields, path)
 	}

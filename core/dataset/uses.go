@@ -80,6 +80,15 @@ func (u *uses) mask(fields []arrow.Field, copies []arrow.DataType) []arrow.Field
 	return out
 }
 
+// maskColumns ignores the declared columns that nothing needs, but for the key's.
+func (u *uses) maskColumns(fields []arrow.Field, key []string) {
+	for i, f := range fields {
+		if !slices.Contains(key, f.Name) && u.at([]string{f.Name}).maskType(f.Type) == nil {
+			fields[i] = sdk.Ignored(f.Name)
+		}
+	}
+}
+
 // maskType returns what is needed of t, or nil if nothing is.
 func (u *uses) maskType(t arrow.DataType) arrow.DataType {
 	taken := slices.ContainsFunc(u.copies, func(t arrow.DataType) bool { return t != nil })

@@ -80,8 +80,8 @@ func (s *statuses) compare(recipe operator.Recipe, target sdk.Target) (reload bo
 	lost := marked && before.Written && target.Marker == sdk.Marker{}
 	s.update(recipe.Dataset, func(d *checkpoint.Dataset) {
 		replica := recipe.Changes && recipe.Keyed != nil && !recipe.Keyed.History && s.shape.Source.Reloads
-		if !s.compared[d.Dataset] && (lost || before.Written && before.Recipe != digest) {
-			d.Stale, d.Written = replica, !lost
+		if !s.compared[d.Dataset] && (lost || before.Recipe != "" && before.Recipe != digest) {
+			d.Stale, d.Written = replica, before.Written && !lost
 			if lost && !replica && s.sinkID == flow.SinkID {
 				s.log.Warn("the target holds none of the rows that the flow wrote before, and gets only those not read yet; "+
 					"to fill it from the start, run with --fresh", "dataset", d.Dataset.String())

@@ -3,9 +3,12 @@ package verify
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/runnelhq/runnel/core/dataset"
 	"github.com/runnelhq/runnel/core/operator"
@@ -40,6 +43,43 @@ func (w *way) propose(s *arrow.Schema) (sdk.Layout, error) {
 	return w.owner.Accept(w.target)
 }
 
+var errSeen = errors.New("the schema has been seen")
+
+// layOut returns the schema in which the flow gets a dataset's rows. The columns that
+// it ignores must not be read, since their values could make a row unreadable.
+func (w *way) layOut(ctx context.Context, d sdk.Dataset, source sdk.Scanner) (*arrow.Schema, error) {
+	var all *arrow.Schema
+	err := source.Scan(ctx, sdk.ScanRequest{Dataset: d, AllColumns: true, Limit: 1}, func(rec arrow.RecordBatch) error {
+		all = rec.Schema()
+		return errSeen
+	})
+	if all == nil {
+		return nil, cmp.Or(err, sdk.Fatalf("the source's scan gave no schema"))
+	}
+	layout, err := w.propose(all)
+	if err != nil {
+		return nil, err
+	}
+	return layout.BatchSchema(), nil
+}
+
+// laidOut puts a record's columns in the layout's order, with nulls for those that it ignores.
+func laidOut(rec arrow.RecordBatch, layout *arrow.Schema) (arrow.RecordBatch, error) {
+	columns := make([]arrow.Array, layout.NumFields())
+	for i, f := range layout.Fields() {
+		at := rec.Schema().FieldIndices(f.Name)
+		switch {
+		case f.Type.ID() == arrow.NULL:
+			columns[i] = array.NewNull(int(rec.NumRows()))
+		case len(at) > 0 && arrow.TypeEqual(rec.Column(at[0]).DataType(), f.Type):
+			columns[i] = rec.Column(at[0])
+		default:
+			return nil, fmt.Errorf("column %q changed while it was read; try again", f.Name)
+		}
+	}
+	return array.NewRecordBatch(layout, columns, rec.NumRows()), nil
+}
+
 func (w *way) run(b sdk.Batch) (operator.Result, error) {
 	if s := b.Record.Schema(); !s.Equal(w.schema) {
 		route, err := w.owner.Route(s)
@@ -60,16 +100,22 @@ func (c *Comparison) Read(ctx context.Context, t *Table, recipe operator.Recipe,
 		c.Skip(t, "its target does not exist; run the flow to fill it")
 		return nil
 	}
+	layout, err := w.layOut(ctx, t.Dataset, source)
+	if err != nil {
+		return err
+	}
 	unfit := func(cause string) { t.Unfit, t.UnfitError = t.Unfit+1, cmp.Or(t.UnfitError, cause) }
-	scan := sdk.ScanRequest{Dataset: t.Dataset, AllColumns: true, Unreadable: func(r sdk.Reject) error {
+	scan := sdk.ScanRequest{Dataset: t.Dataset, Unreadable: func(r sdk.Reject) error {
 		unfit(r.Error)
 		return nil
 	}}
+	for _, f := range sdk.Typed(layout).Fields() {
+		scan.Columns = append(scan.Columns, f.Name)
+	}
 	err = source.Scan(ctx, scan, func(rec arrow.RecordBatch) error {
-		if w.chain == nil {
-			if _, err := w.propose(rec.Schema()); err != nil {
-				return err
-			}
+		rec, err := laidOut(rec, layout)
+		if err != nil {
+			return err
 		}
 		result, err := w.run(sdk.Batch{Record: rec, Kinds: slices.Repeat([]sdk.RowKind{sdk.Snapshot}, int(rec.NumRows()))})
 		if err != nil {

@@ -37,9 +37,6 @@ func (r rows) record() arrow.RecordBatch {
 }
 
 func (r rows) Scan(_ context.Context, _ sdk.ScanRequest, emit func(arrow.RecordBatch) error) error {
-	if len(r) == 0 {
-		return nil
-	}
 	return emit(r.record())
 }
 

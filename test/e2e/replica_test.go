@@ -160,6 +160,8 @@ func TestAReplicaFollowsEditsToItsFlow(t *testing.T) {
 	p := newProject(t)
 	db := p.readPostgres(twoTables)
 	p.set("source", obj{"tables": []string{"public.a"}})
+	p.spec["operations"] = []obj{operation("FILTER", "n > 30")}
+	wantCounts(t, p.runUntilIdle(), 0, nil)
 	p.spec["operations"] = []obj{operation("FILTER", "n > 3")}
 	p.runUntilIdle()
 	wantSame(t, "ids", column(p.read("a"), "id"), []string{"4", "5"})
@@ -218,6 +220,25 @@ func TestFieldCasesReachTheReplica(t *testing.T) {
 		db.wantReplicas(p.catalog(), names...)
 		p.output("flows", "verify", flowName)
 	}
+}
+
+// A part of the case pg-special-times.
+func TestAValueThatCannotBeHeldRejectsItsRowUnlessItIsNotSelected(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	db := p.readPostgres(`CREATE TABLE t (id int PRIMARY KEY, until date); INSERT INTO t VALUES (1, 'infinity')`)
+	wantCounts(t, p.runUntilIdle(), 0, map[string]int{"schema_mismatch": 1})
+	wantWords(t, p.output("flows", "show", flowName), "diverged")
+	verify := p.launch("flows", "verify", flowName)
+	verify.wantExit(1)
+	wantWords(t, verify.stdout.String(), "incomplete", "rejects 1 row", `"until"`)
+
+	p.spec["operations"] = []obj{operation("SELECT", "id")}
+	p.runUntilIdle()
+	db.sql(`INSERT INTO t VALUES (2, 'infinity')`)
+	wantCounts(t, p.runUntilIdle(), 1, nil)
+	wantSame(t, "ids", column(p.read("t"), "id"), []string{"1", "2"})
+	wantWords(t, p.output("flows", "verify", flowName), "equal, 2 rows")
 }
 
 func TestAHistoryHasEveryVersionOfOneCheckpoint(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/catalog"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
@@ -28,7 +30,11 @@ func (s *source) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.
 	}
 	defer database.Close(conn.PgConn())
 
-	rows, count := newBatch(t.Dataset, t.Columns, schemaOf(columns, t.Key)), int64(0)
+	schema := schemaOf(columns, t.Key)
+	if err := emit(array.NewRecordBuilder(memory.DefaultAllocator, schema).NewRecordBatch()); err != nil {
+		return err
+	}
+	rows, count := newBatch(t.Dataset, t.Columns, schema), int64(0)
 	pass := func(snapshot.Key) error {
 		b := rows.view()
 		for _, reject := range b.Rejects {
