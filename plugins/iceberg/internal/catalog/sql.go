@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	icebergcatalog "github.com/apache/iceberg-go/catalog"
 	icebergio "github.com/apache/iceberg-go/io"
@@ -37,7 +38,7 @@ const (
 	insertTable  = `INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES (?, ?, ?, ?)`
 	selectSpace  = `SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = ? AND namespace = ? AND property_key = ?`
 	insertSpace  = `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES (?, ?, 'exists', 'true')`
-	maxOpenConns = 4
+	maxOpenConns = 12
 )
 
 // sqlCatalog keeps a pointer to each table's metadata file in a database.
@@ -68,7 +69,10 @@ func newSQL(name string, props map[string]string) (Catalog, error) {
 		return nil, sdk.FieldErrorf("catalog/uri", "%w", err)
 	}
 	if db.file == "" {
+		// Many tables commit at once, and a new connection costs several round trips.
 		db.SetMaxOpenConns(maxOpenConns)
+		db.SetMaxIdleConns(maxOpenConns)
+		db.SetConnMaxIdleTime(time.Minute)
 	}
 	return &sqlCatalog{name: name, warehouse: warehouse, props: props, db: db}, nil
 }
