@@ -157,6 +157,9 @@ type Keyed struct {
 	History bool
 	// IgnoresDeletes says that a deleted row stays in the target, unmarked.
 	IgnoresDeletes bool
+	// Form stands for the target's name, and for the settings that decide what it makes
+	// of a change. If it differs from the last run's, the rows are loaded again.
+	Form string
 }
 
 // Checker is a source or sink that can test its config against the outside

@@ -73,7 +73,7 @@ func keyedToWire(k *Keyed) *pb.Keyed {
 	if k == nil {
 		return nil
 	}
-	return &pb.Keyed{Keys: k.Keys, OpColumn: k.OpColumn, DeleteWhen: k.DeleteWhen, History: k.History, IgnoresDeletes: k.IgnoresDeletes}
+	return &pb.Keyed{Keys: k.Keys, OpColumn: k.OpColumn, DeleteWhen: k.DeleteWhen, History: k.History, IgnoresDeletes: k.IgnoresDeletes, Form: k.Form}
 }
 
 func layoutFromWire(l *pb.Layout) (Layout, error) {

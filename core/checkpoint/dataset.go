@@ -18,7 +18,7 @@ type Dataset struct {
 	Recipe  string `json:"recipe,omitempty"`
 	// Keys are the columns of a keyed target's key.
 	Keys []string `json:"keys,omitempty"`
-	// Stale says that a replica has lost those rows, or now has another recipe.
+	// Stale says that a keyed target has lost those rows, or now has another recipe.
 	Stale bool `json:"stale,omitempty"`
 }
 

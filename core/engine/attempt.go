@@ -160,7 +160,8 @@ func (a *attempt) begin() error {
 	view(func(s *state.State, p *state.Pipeline) { a.generation, a.restored = s.Generation, p.Clone() })
 	a.id = state.Attempt{Sink: a.sinkID, Incarnation: a.restored.Incarnation, Epoch: a.restored.Epoch}
 
-	if a.restored.Counts.Processed > 0 && !slices.Equal(before.Sink.Resources, a.shape.Sink.Resources) {
+	// A source that reloads has each of its datasets judged by itself.
+	if a.restored.Counts.Processed > 0 && !a.shape.Source.Reloads && !slices.Equal(before.Sink.Resources, a.shape.Sink.Resources) {
 		a.log.Warn("the flow has a new target, which gets only rows not read before; to fill it from the start, run with --fresh",
 			"before", strings.Join(before.Sink.Resources, ","), "now", strings.Join(a.shape.Sink.Resources, ","))
 	}

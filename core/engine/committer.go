@@ -69,7 +69,9 @@ func (c *committer) evolve(ctx context.Context, d sdk.Dataset, owner *dataset.Ow
 	var target sdk.Target
 	var err error
 	if c.sink.Evolves() {
-		if target, err = c.sink.Target(ctx, d); err != nil {
+		if target, err = c.sink.Target(ctx, d); errors.As(err, new(flow.Problems)) {
+			return sdk.Layout{}, unfitError{err, true} // such as a name that the target cannot have
+		} else if err != nil {
 			return sdk.Layout{}, err
 		}
 		// A target that is ahead would take the next checkpoints for done.

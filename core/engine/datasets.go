@@ -79,15 +79,16 @@ func (s *statuses) compare(recipe operator.Recipe, target sdk.Target) (reload bo
 	marked := s.sink.Evolves() && s.sink.Planned().SinkKind == sdk.Staging
 	lost := marked && before.Written && target.Marker == sdk.Marker{}
 	s.update(recipe.Dataset, func(d *checkpoint.Dataset) {
-		replica := recipe.Changes && recipe.Keyed != nil && !recipe.Keyed.History && s.shape.Source.Reloads
+		reloadable := recipe.Changes && recipe.Keyed != nil && s.shape.Source.Reloads
+		replica := reloadable && !recipe.Keyed.History
 		if !s.compared[d.Dataset] && (lost || before.Recipe != "" && before.Recipe != digest) {
-			d.Stale, d.Written = replica, before.Written && !lost
-			if lost && !replica && s.sinkID == flow.SinkID {
-				s.log.Warn("the target holds none of the rows that the flow wrote before, and gets only those not read yet; "+
+			d.Stale, d.Written = reloadable, before.Written && !lost
+			if lost && !reloadable && s.sinkID == flow.SinkID {
+				s.log.Warn("the target lacks rows that the flow wrote before, and gets only those not read yet; "+
 					"to fill it from the start, run with --fresh", "dataset", d.Dataset.String())
 			}
 		}
-		s.compared[d.Dataset], d.Recipe, reload = true, digest, d.Stale
+		s.compared[d.Dataset], d.Recipe, reload = true, digest, d.Stale && replica
 		if target.Schema != nil {
 			d.Keys = sdk.Keys(target.Schema)
 		}

@@ -158,7 +158,9 @@ func (w *world) Recipe(d sdk.Dataset) operator.Recipe {
 	return operator.Recipe{Dataset: d, Steps: w.spec.OperationsFor(d).Steps}
 }
 
-func (w *world) Locate(d sdk.Dataset, err error) error { return w.spec.OperationsFor(d).Locate(err) }
+func (w *world) Locate(d sdk.Dataset, err error) error {
+	return w.spec.OperationsFor(d).Locate(err, true)
+}
 
 func (w *world) Source(_ context.Context, env sdk.Env) (Source, error) {
 	return &fakeSource{w, env}, nil

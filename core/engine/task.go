@@ -139,7 +139,18 @@ func (t *task) Propose(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (lay
 // be reloaded, so what may be a slip in the spec stops a run that is only starting.
 func (t *task) mayPark(d sdk.Dataset, err error) bool {
 	unfit, ok := errors.AsType[unfitError](err)
-	return ok && t.shape.Source.Reloads && (!unfit.inSpec || t.flowing || t.statuses.get(d).State == sdk.Parked)
+	return ok && t.shape.Source.Reloads && (!unfit.inSpec || t.flowing || t.statuses.get(d).State == sdk.Parked || t.hasWorked(d))
+}
+
+// hasWorked reports whether the spec has run as it is now: for d or, if that is new, for another dataset.
+func (t *task) hasWorked(d sdk.Dataset) bool {
+	same := func(known checkpoint.Dataset) bool {
+		return known.Recipe == t.opts.Launcher.Recipe(known.Dataset).Digest()
+	}
+	if known := t.restored.Datasets.Get(d); known.Recipe != "" {
+		return same(known)
+	}
+	return slices.ContainsFunc(t.restored.Datasets, same)
 }
 
 // Emit implements host.Output.

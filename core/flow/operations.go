@@ -43,14 +43,14 @@ func (c *checker) operations(v *value) Operations {
 }
 
 // Locate turns the error of a step into a problem at its line. Other errors
-// are returned as they are.
-func (o Operations) Locate(err error) error {
+// are returned as they are. guessed says that the source finds its columns in its records.
+func (o Operations) Locate(err error, guessed bool) error {
 	step, ok := errors.AsType[*operator.StepError](err)
 	if !ok || step.Step >= len(o.places) {
 		return err
 	}
 	hint := ""
-	if bad, ok := errors.AsType[*sql.Error](err); ok && len(bad.Missing) > 0 {
+	if bad, ok := errors.AsType[*sql.Error](err); ok && guessed && len(bad.Missing) > 0 {
 		hint = ". If only later records have it, declare it in the source's schema, such as schema: {" + bad.Missing[0] + ": STRING}"
 		if len(bad.Missing) > 1 {
 			hint = ". If only later records have it, declare its column in the source's schema"

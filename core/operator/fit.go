@@ -247,7 +247,7 @@ func (f *fitter) planScalar(path string, to arrow.DataType) error {
 	f.convert = func(a arrow.Array, s vector.Scope) (arrow.Array, error) {
 		fail := s.Fail
 		s.Fail = func(row int, _ error) {
-			fail(row, fmt.Errorf("column %q: the %s %.80q does not fit %s exactly",
+			fail(row, fmt.Errorf("column %q: the %s %.80q does not fit %s exactly: widen the target's column, or select it under another name",
 				path, vector.TypeName(from), a.ValueStr(row), vector.TypeName(to)))
 		}
 		out, err := c.run(s, to, vector.FromArray(a))

@@ -63,7 +63,7 @@ func (r Recipe) Digest() string {
 		}
 	}
 	if k := r.Keyed; k != nil {
-		_, _ = fmt.Fprintln(h, k.Keys, k.OpColumn == "" || k.OpColumn == OpColumn, k.DeleteWhen, k.IgnoresDeletes)
+		_, _ = fmt.Fprintln(h, k.Keys, k.OpColumn == "" || k.OpColumn == OpColumn, k.DeleteWhen, k.IgnoresDeletes, k.History, k.Form)
 	}
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }
@@ -122,7 +122,8 @@ func (r Recipe) placeOp(t *tracer, in *arrow.Schema) (timing, error) {
 	name := r.Keyed.OpColumn
 	when := early
 	switch {
-	case name == "" || r.Changes && name == OpColumn && !in.HasField(name):
+	case name == "" || r.Changes && name == OpColumn:
+		// Such a source says itself what each row is, and a column of that name is its data.
 		return never, nil
 	case t.computes(name):
 		when = late

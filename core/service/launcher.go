@@ -35,7 +35,7 @@ func (l launcher) Locate(d sdk.Dataset, err error) error {
 	if wrong, ok := errors.AsType[*operator.SettingError](err); ok {
 		return l.nodes[flow.SinkID].settingsOf(d).config.PlaceOf(wrong.Setting).Errorf("%v", wrong.Err)
 	}
-	return l.Spec.OperationsFor(d).Locate(err)
+	return l.Spec.OperationsFor(d).Locate(err, !l.Recipe(d).Changes)
 }
 
 func (l launcher) source(ctx context.Context, env sdk.Env) (*host.Plugin, error) {

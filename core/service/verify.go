@@ -117,13 +117,11 @@ func isLoaded(d checkpoint.Dataset) bool { return d.State == sdk.Streaming && le
 func (v *verification) read(ctx context.Context) error {
 	for _, t := range v.tables {
 		err := v.Read(ctx, t, v.launcher.Recipe(t.Dataset), v.from, v.into)
-		if err = v.launcher.Locate(t.Dataset, err); engine.NeedsPerson(err) {
-			v.Skip(t, err.Error())
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", t.Dataset, err)
+		if err != nil {
+			v.Skip(t, v.launcher.Locate(t.Dataset, err).Error())
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 // whileRunning learns what is in flight by watching the run.

@@ -71,7 +71,9 @@ func (s *sink) describe(settings *settings, meta table.Metadata) (target sdk.Tar
 	if keys := keyOf(columnsOf(meta)); len(keys) > 0 {
 		target.Schema = sdk.MarkKeys(target.Schema, keys)
 	}
-	target.Marker, err = readMarker(meta, s.env.Task.MarkerKey())
+	if !rolledBack(meta, s.env.Task.MarkerKey()) {
+		target.Marker, err = readMarker(meta, s.env.Task.MarkerKey())
+	}
 	return target, err
 }
 
@@ -227,7 +229,7 @@ func (s *settings) agree(name tableName, meta table.Metadata) error {
 	if s.keyed != nil && meta.Version() == 1 {
 		return sdk.FieldErrorf("write/mode", "table %s has format v1, which cannot delete rows: set its format-version to 2 with another engine, or use a new table", name)
 	}
-	return nil
+	return s.checkHistory(name, meta)
 }
 
 func writable(meta table.Metadata) error {

@@ -23,6 +23,25 @@ const (
 type savedKey struct {
 	Version int      `json:"version"`
 	Columns []string `json:"columns"`
+	History bool     `json:"history,omitempty"`
+}
+
+// checkHistory refuses to take a history for anything else, which would erase its
+// versions, and to take other rows for a history.
+func (s *settings) checkHistory(name tableName, meta table.Metadata) error {
+	var saved savedKey
+	_ = json.Unmarshal([]byte(meta.Properties()[keyProperty]), &saved) // another engine's table has none
+	switch wanted := s.keyed != nil && s.keyed.rules.History(); {
+	case meta.CurrentSnapshot() == nil:
+	case saved.History && !wanted:
+		return sdk.FieldErrorf("write/mode", "table %s holds a history, which this flow would damage: set write.scd to {type: 2}, or use a new table", name)
+	case wanted:
+		if _, ok := columnsOf(meta).Find([]string{s.keyed.rules.Stamps[replica.Current]}); !ok {
+			return sdk.FieldErrorf("write/scd", "table %s has rows, and no column %q to say which are current: use a new table for the history",
+				name, s.keyed.rules.Stamps[replica.Current])
+		}
+	}
+	return nil
 }
 
 // keyOf falls back on the identifier fields, which other engines set too.
@@ -94,7 +113,7 @@ func (m *keyedMode) record(cols columns.Table, keys []string, isNew bool) (*iceb
 	if !identifies {
 		ids = nil
 	}
-	saved, err := json.Marshal(savedKey{keyVersion, keys})
+	saved, err := json.Marshal(savedKey{keyVersion, keys, m.rules.History()})
 	return iceberg.NewSchemaWithIdentifiers(cols.Schema.ID, ids, fields...), iceberg.Properties{keyProperty: string(saved)}, err
 }
 

@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -27,6 +28,24 @@ func readMarker(meta table.Metadata, key string) (m sdk.Marker, err error) {
 		return m, sdk.Fatalf("the table property %s is %q, which is no checkpoint: restore it from the last snapshot's summary", key, text)
 	}
 	return m, nil
+}
+
+// rolledBack reports whether the table's head is known not to descend from the flow's last
+// commit. The property outlives a rollback, and would vouch for rows that are gone.
+func rolledBack(meta table.Metadata, key string) bool {
+	last, ok := meta.Properties()[key]
+	if !ok {
+		return false
+	}
+	for snapshot := meta.CurrentSnapshot(); snapshot != nil; snapshot = parentOf(meta, snapshot) {
+		if snapshot.Summary != nil && snapshot.Summary.Properties[key] != "" {
+			return snapshot.Summary.Properties[key] != last
+		} else if snapshot.ParentSnapshotID == nil {
+			// Some engines forget a parent as they expire it, so the commit must be seen elsewhere.
+			return slices.ContainsFunc(meta.Snapshots(), func(s table.Snapshot) bool { return s.Summary != nil && s.Summary.Properties[key] == last })
+		}
+	}
+	return false
 }
 
 func parentOf(meta table.Metadata, snapshot *table.Snapshot) *table.Snapshot {

@@ -134,7 +134,7 @@ func (c claims) add(name tableName, d sdk.Dataset, keyed bool) error {
 		c[name.String()] = claim{d, keyed}
 	} else if first.dataset != d && (keyed || first.keyed) {
 		return &sdk.FieldError{Path: []string{"table"}, Err: fmt.Errorf("datasets %s and %s would both go to %s, and a keyed table takes only one: "+
-			"put {schema} and {dataset} in the name, or give one of them its own table under datasets", first.dataset, d, name)}
+			"give one of them its own table under datasets or, if their names or schemas differ in more than case and spaces, put {schema} and {dataset} in the name", first.dataset, d, name)}
 	}
 	return nil
 }

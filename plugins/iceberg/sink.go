@@ -65,7 +65,8 @@ func newSink(env *sdk.Env, c config) (*sink, error) {
 func (s *sink) Plan() sdk.Plan {
 	plan := sdk.Plan{SinkKind: sdk.Staging, RowKinds: []sdk.RowKind{sdk.Snapshot}}
 	if keyed := s.base.keyed; keyed != nil {
-		plan.Keyed = &keyed.plan
+		plan.Keyed = new(keyed.plan)
+		plan.Keyed.Form = fmt.Sprintf("%q %s %q %t", s.base.table.String(), keyed.rules.Delete, keyed.rules.Stamps, s.base.evolution == evolveNone)
 		plan.RowKinds = append(plan.RowKinds, sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete)
 		plan.Events = []sdk.Event{sdk.Truncate, sdk.ReloadBegin, sdk.ReloadEnd}
 	}

@@ -151,7 +151,7 @@ func keyedFromWire(k *pb.Keyed) *sdk.Keyed {
 	}
 	return &sdk.Keyed{
 		Keys: k.GetKeys(), OpColumn: k.GetOpColumn(), DeleteWhen: k.GetDeleteWhen(),
-		History: k.GetHistory(), IgnoresDeletes: k.GetIgnoresDeletes(),
+		History: k.GetHistory(), IgnoresDeletes: k.GetIgnoresDeletes(), Form: k.GetForm(),
 	}
 }
 

@@ -37,7 +37,7 @@ func TestANewTargetGetsNewRowsWithAWarningAndGuessesAnew(t *testing.T) {
 	p.put("2.jsonl", `{"id":2}`)
 	run := p.start("--until-idle")
 	run.wantExit(0)
-	wantWords(t, run.stderr(), "holds none of the rows", "--fresh")
+	wantWords(t, run.stderr(), "lacks rows", "--fresh")
 	wantRows(t, p.events(), `{"id":2}`)
 }
 

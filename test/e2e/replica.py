@@ -1,6 +1,6 @@
 """Compare Iceberg tables with the PostgreSQL tables of the same names, cell by cell.
 
-A table with __op is replayed first, and each change must fit the row that it finds.
+A table with __seq is replayed first, and each change must fit the row that it finds.
 Prints each table's name and rows, or exits with the first difference.
 
 Usage: replica.py POSTGRES_URL CATALOG PROPERTIES_JSON NAMESPACE TABLE...
@@ -58,7 +58,7 @@ def main() -> None:
         want = Counter(cursor)
 
         data = catalog.load_table((namespace, table)).scan().to_arrow()
-        appended = "__op" in data.column_names
+        appended = "__seq" in data.column_names
         if appended:
             data = data.sort_by("__seq").select([*columns, "__op"])
         elif data.column_names != columns:

@@ -194,6 +194,7 @@ func TestFieldCasesReachTheReplica(t *testing.T) {
 		"pg_replica_identity":   {plain, `DELETE FROM $t`},
 		"pg_add_column_default": {plain, `ALTER TABLE $t ADD c int NOT NULL DEFAULT 11; INSERT INTO $t VALUES (2, 'b', 22)`},
 		"pg_truncate":           {plain, `BEGIN; INSERT INTO $t VALUES (2, 'b'); TRUNCATE $t; INSERT INTO $t VALUES (3, 'c'); COMMIT`},
+		"a_column_named_op":     {`CREATE TABLE $t (id int PRIMARY KEY, __op text); INSERT INTO $t VALUES (1, 'd')`, `INSERT INTO $t VALUES (2, 'd'), (3, NULL)`},
 		"widened":               {plain, `ALTER TABLE $t ALTER id TYPE bigint; INSERT INTO $t VALUES (5000000000, 'b')`, `UPDATE $t SET v = 'z'`},
 		"changed_key":           {plain, `ALTER TABLE $t DROP CONSTRAINT $t_pkey, ADD PRIMARY KEY (v); INSERT INTO $t VALUES (1, 'b')`, `DELETE FROM $t WHERE v = 'a'`},
 		"pg_partitioned": {

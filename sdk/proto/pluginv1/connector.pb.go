@@ -503,8 +503,11 @@ type Keyed struct {
 	History bool `protobuf:"varint,4,opt,name=history,proto3" json:"history,omitempty"`
 	// A deleted row stays in the target, unmarked.
 	IgnoresDeletes bool `protobuf:"varint,5,opt,name=ignores_deletes,json=ignoresDeletes,proto3" json:"ignores_deletes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Stands for the target's name, and for the settings that decide what it makes
+	// of a change. If it differs from the last run's, the rows are loaded again.
+	Form          string `protobuf:"bytes,6,opt,name=form,proto3" json:"form,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Keyed) Reset() {
@@ -570,6 +573,13 @@ func (x *Keyed) GetIgnoresDeletes() bool {
 		return x.IgnoresDeletes
 	}
 	return false
+}
+
+func (x *Keyed) GetForm() string {
+	if x != nil {
+		return x.Form
+	}
+	return ""
 }
 
 // Names one task of one attempt at a flow.
@@ -1305,14 +1315,15 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\trow_kinds\x18\x02 \x03(\x0e2\x19.runnel.plugin.v1.RowKindR\browKinds\x12/\n" +
 	"\x06events\x18\x03 \x03(\x0e2\x17.runnel.plugin.v1.EventR\x06events\x12-\n" +
 	"\x05keyed\x18\x04 \x01(\v2\x17.runnel.plugin.v1.KeyedR\x05keyed\x127\n" +
-	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\"\x9c\x01\n" +
+	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\"\xb0\x01\n" +
 	"\x05Keyed\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\tR\x04keys\x12\x1b\n" +
 	"\top_column\x18\x02 \x01(\tR\bopColumn\x12\x1f\n" +
 	"\vdelete_when\x18\x03 \x01(\tR\n" +
 	"deleteWhen\x12\x18\n" +
 	"\ahistory\x18\x04 \x01(\bR\ahistory\x12'\n" +
-	"\x0fignores_deletes\x18\x05 \x01(\bR\x0eignoresDeletes\"\xcb\x01\n" +
+	"\x0fignores_deletes\x18\x05 \x01(\bR\x0eignoresDeletes\x12\x12\n" +
+	"\x04form\x18\x06 \x01(\tR\x04form\"\xcb\x01\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04flow\x18\x01 \x01(\tR\x04flow\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x12\n" +
