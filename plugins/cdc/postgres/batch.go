@@ -76,7 +76,7 @@ func rowJSON(ctx context.Context, db *database.Shared, columns []values.Column, 
 		return nil, err
 	}
 	for _, value := range binary {
-		if value.Failed {
+		if value.Failure != nil {
 			*value.Cell = hex.AppendEncode([]byte(`\x`), *value.Cell)
 		}
 	}

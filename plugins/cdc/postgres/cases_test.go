@@ -228,7 +228,7 @@ func specialTimes(_ *testing.T, d *db) {
 	f := bothWays(d, "d date, ts timestamptz, tm time", `(d, ts, tm) VALUES ('0001-12-31 BC', NULL, NULL), ('10000-01-01', NULL, NULL),
 		('2024-02-03', 'infinity', NULL), (NULL, '-infinity', NULL), (NULL, '294276-12-31 23:59:59+00', NULL), (NULL, NULL, '24:00:00')`)
 	f.want("logged", "1|-719163|NULL|NULL", "2|2932897|NULL|NULL")
-	f.wantRejects([]string{`column "ts"`, `"id":"3","d":"2024-02-03","ts":"infinity","tm":null}`}, []string{`column "ts"`, `"-infinity"`},
+	f.wantRejects([]string{`column "ts"`, `"id":"3","d":"2024-02-03","ts":"infinity","tm":null}`}, []string{`column "ts"`, `"-infinity"`, "cannot be infinite: store another value"},
 		[]string{`column "ts"`, "294276-12-31 23:59:59+00"}, []string{`column "tm"`, `"24:00:00"`})
 
 	// The change that mends such a value gets through, though its old row has it.

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 // server is what Check needs to know of the server and of the user.
 type server struct {
 	walLevel, synchronous, user, database string
-	standby, mayCreate                    bool
+	standby, mayCreate, mayReplicate      bool
 	maxSlots, usedSlots, maxSenders       int
 }
 
@@ -34,7 +35,7 @@ func (s *source) Check(ctx context.Context) error {
 		// A failover cures this, so it is not fatal.
 		return fmt.Errorf("the server is a standby: point the flow at the primary, or list both in url")
 	}
-	if err := s.checkReplication(ctx, v); err != nil {
+	if v.mayReplicate, err = s.checkReplication(ctx, v); err != nil {
 		return err
 	}
 	slot, publication, err := s.readObjects(ctx)
@@ -42,6 +43,14 @@ func (s *source) Check(ctx context.Context) error {
 		return err
 	}
 	ownSlot, managed := s.config.Slot == "", s.catalog.Managed
+	// Once the flow has made something, it has started before, and parks a table instead.
+	first := managed && publication.OID == 0 && (!ownSlot || slot == nil) || !managed && slot == nil
+	if lacking := v.lackingRights(managed && publication.OID == 0); lacking != nil {
+		if first {
+			lacking = append(lacking, s.checkTables(ctx))
+		}
+		return sdk.Fatalf("%v", errors.Join(lacking...))
+	}
 	switch {
 	case !ownSlot && slot == nil:
 		return sdk.FieldErrorf("slot", "replication slot %q does not exist. Run: SELECT pg_create_logical_replication_slot('%[1]s', 'pgoutput'); "+
@@ -51,9 +60,6 @@ func (s *source) Check(ctx context.Context) error {
 	case !managed && publication.OID == 0:
 		return sdk.FieldErrorf("publication", "publication %q does not exist. Run: CREATE PUBLICATION %s FOR TABLE … "+
 			"WITH (publish_via_partition_root = true);", s.config.Publication, database.Quote(s.config.Publication))
-	case managed && publication.OID == 0 && !v.mayCreate:
-		return sdk.Fatalf("user %s may not make the flow's publication. Run: GRANT CREATE ON DATABASE %s TO %[1]s; "+
-			"or set publication to an existing one", v.user, v.database)
 	case slot == nil && v.usedSlots+2 > v.maxSlots:
 		return sdk.Fatalf("the flow needs a replication slot, and another for a moment at each load, but %d of %d are taken. Drop an unused one, "+
 			"or run: ALTER SYSTEM SET max_replication_slots = %d; and restart PostgreSQL", v.usedSlots, v.maxSlots, v.usedSlots+10)
@@ -67,32 +73,42 @@ func (s *source) Check(ctx context.Context) error {
 	if err := s.warnOfIdleSlots(ctx); err != nil {
 		return err
 	}
-	// Once the flow has made something, it has started before, and parks a table instead.
-	if managed && publication.OID == 0 && (!ownSlot || slot == nil) || !managed && slot == nil {
+	if first {
 		return s.checkTables(ctx)
 	}
 	return nil
 }
 
-func (s *source) checkReplication(ctx context.Context, v server) error {
+func (v server) lackingRights(mustPublish bool) (lacking []error) {
+	if !v.mayReplicate {
+		lacking = append(lacking, fmt.Errorf("user %s may not replicate. Run: ALTER ROLE %[1]s REPLICATION;", v.user))
+	}
+	if mustPublish && !v.mayCreate {
+		lacking = append(lacking, fmt.Errorf("user %s may not make the flow's publication. Run: GRANT CREATE ON DATABASE %s TO %[1]s; "+
+			"or set publication to an existing one", v.user, v.database))
+	}
+	return lacking
+}
+
+func (s *source) checkReplication(ctx context.Context, v server) (allowed bool, err error) {
 	if v.walLevel != "logical" {
-		return sdk.Fatalf("wal_level is %s, and change capture needs logical. Run: ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL", v.walLevel)
+		return false, sdk.Fatalf("wal_level is %s, and change capture needs logical. Run: ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL", v.walLevel)
 	}
 	senders := fmt.Sprintf("Run: ALTER SYSTEM SET max_wal_senders = %d; and restart PostgreSQL", v.maxSenders+10)
 	if v.maxSenders < 2 {
-		return sdk.Fatalf("max_wal_senders is %d, and the flow needs one sender, and another while it loads. %s", v.maxSenders, senders)
+		return false, sdk.Fatalf("max_wal_senders is %d, and the flow needs one sender, and another while it loads. %s", v.maxSenders, senders)
 	}
 	conn, err := s.db.Address.ConnectForReplication(ctx)
 	switch database.Code(err) {
 	case database.NoPrivilege:
-		return sdk.Fatalf("user %s may not replicate. Run: ALTER ROLE %[1]s REPLICATION;", v.user)
+		return false, nil
 	case database.TooManyConnections:
-		return fmt.Errorf("%w. %s", err, senders)
+		return false, fmt.Errorf("%w. %s", err, senders)
 	}
 	if err == nil {
 		database.Close(conn)
 	}
-	return err
+	return true, err
 }
 
 // checkTables refuses a first start if a table that was named, or every table, cannot be captured.

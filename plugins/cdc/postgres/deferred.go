@@ -80,8 +80,9 @@ func (r *reader) print(ctx context.Context, t *table, changes []*change) error {
 	}
 	err := r.db.Print(ctx, cells)
 	for i, cell := range cells {
-		if cell.Failed {
-			owners[i].fault = fmt.Errorf("column %q: the server can no longer read the value, since its type was dropped or altered", owners[i].column)
+		if cell.Failure != nil {
+			owners[i].fault = fmt.Errorf("column %q: the server cannot read the logged value back, as when its type was dropped or altered since (%w). "+
+				"To load the row as it is now, run: %s %s", owners[i].column, cell.Failure, r.resnapshot(), t.Dataset)
 		}
 	}
 	return err

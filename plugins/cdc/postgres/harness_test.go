@@ -47,6 +47,7 @@ type flow struct {
 	// onEmit runs before a batch is taken. An error ends the run.
 	onEmit func(sdk.SourceBatch) error
 	noAcks bool
+	keyed  bool
 }
 
 type syncBuffer struct {
@@ -99,6 +100,7 @@ func (f *flow) slot() string { return "runnel_my_flow_" + f.id }
 func (f *flow) source(env sdk.Env) *source {
 	f.t.Helper()
 	env.Task, env.Log = sdk.Task{Flow: "My-flow", FlowID: f.id}, hclog.New(&hclog.LoggerOptions{Output: &f.log})
+	env.KeyedTargets = map[string]bool{"": f.keyed}
 	settings, _ := json.Marshal(f.settings)
 	c, err := sdk.DecodeConfig[config](settings)
 	if err != nil {

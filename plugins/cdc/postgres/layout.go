@@ -65,6 +65,7 @@ func (r *reader) propose(ctx context.Context, t *table, columns []values.Column)
 				name, t.info.Key, t.info.LogWholeRows()))
 		}
 	}
+	r.checkKey(t)
 	return nil
 }
 

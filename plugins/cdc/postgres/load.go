@@ -32,6 +32,11 @@ func (r *reader) startLoad(ctx context.Context, t *table) error {
 		}
 	}
 	if _, read := t.Spans.Window(); read == 0 {
+		if err := r.checkDuplicates(ctx, t); err != nil {
+			return r.loadFailed(t, err)
+		} else if t.Parked != "" {
+			return nil
+		}
 		spans, err := snapshot.KeysOf(t.info, t.columns).Divide(ctx, r.db, r.config.SnapshotConnections, r.limits.partPages)
 		if err != nil {
 			return r.loadFailed(t, err)

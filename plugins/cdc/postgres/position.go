@@ -3,6 +3,7 @@ package postgres
 import (
 	"github.com/jackc/pglogrepl"
 
+	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/catalog"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/snapshot"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/values"
 	"github.com/runnelhq/runnel/sdk"
@@ -70,6 +71,7 @@ type shape struct {
 	Columns []values.Column `json:"columns"`
 	Key     []string        `json:"key,omitempty"`
 	Whole   bool            `json:"whole,omitempty"`
+	Stamps  catalog.Stamps  `json:"stamps,omitzero"`
 }
 
 func (p position) encode() []byte { return sdk.EncodeState(positionVersion, p) }

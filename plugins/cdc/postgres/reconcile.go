@@ -134,8 +134,10 @@ func (r *reader) admit(ctx context.Context, t *table, now *catalog.Table) error 
 func (r *reader) evolve(ctx context.Context, t *table, now *catalog.Table) error {
 	old := t.Shape
 	same := slices.Equal(old.Columns, now.Columns) && slices.Equal(old.Key, now.Key) && old.Whole == now.Whole
-	if same && t.layout != nil {
-		t.info = now
+	cause := damage(old, now)
+	if same && cause == "" && t.layout != nil {
+		t.adopt(now)
+		r.checkKey(t)
 		return nil
 	}
 	if err := r.flushTable(ctx, t); err != nil {
@@ -148,7 +150,6 @@ func (r *reader) evolve(ctx context.Context, t *table, now *catalog.Table) error
 	if err := r.propose(ctx, t, now.Columns); err != nil || t.Parked != "" {
 		return err
 	}
-	cause := damage(old, now)
 	switch {
 	case t.Spans != nil && !slices.Equal(keyColumns(old), keyColumns(t.Shape)):
 		r.reload(t) // the spans' bounds mean nothing any more
@@ -182,12 +183,25 @@ func damage(old shape, now *catalog.Table) string {
 		}
 	}
 	for _, c := range now.Columns {
-		if values.Index(old.Columns, c.Name) < 0 && now.Traits[c.Name].Filled {
+		switch {
+		case values.Index(old.Columns, c.Name) >= 0:
+		case now.Traits[c.Name].Filled:
 			return fmt.Sprintf("column %q was added with a default", c.Name)
+		case moved(old.Stamps.Files, now.Stamps.Files):
+			// A rewrite stores a default in the rows, and leaves no trace of it in the catalog.
+			return fmt.Sprintf("column %q was added and the table rewritten, which may have filled it", c.Name)
 		}
 	}
-	if !slices.Equal(old.Key, now.Key) {
+	switch {
+	case !slices.Equal(old.Key, now.Key):
 		return fmt.Sprintf("the key was changed from %q to %q", old.Key, now.Key)
+	// Widening one of its columns makes the constraint anew too.
+	case moved(old.Stamps.Key, now.Stamps.Key) && slices.Equal(keyColumns(old), keyColumns(shape{Columns: now.Columns, Key: now.Key})):
+		return "the key was dropped and made again"
+	case moved(old.Stamps.Publication, now.Stamps.Publication):
+		return "the publication was altered, and may have left out changes for a while"
 	}
 	return ""
 }
+
+func moved[T int64 | uint32](was, now T) bool { return was != 0 && was != now }

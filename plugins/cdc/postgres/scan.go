@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -59,6 +60,9 @@ func (s *source) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.
 	}
 	if errors.Is(err, errEnough) {
 		return nil
+	} else if database.Code(err) == database.LockTimeout {
+		return fmt.Errorf("table %s is locked by another session, as by ALTER TABLE or VACUUM FULL. Try again when that has ended; "+
+			"to find it, run: SELECT pid, mode FROM pg_locks WHERE relation = %d AND granted;", t.SQL(), t.OID)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ func TestSchemaChanges(t *testing.T) {
 		"added and widened": addedAndWidened, "tables come and go": tablesComeAndGo, "last table dropped": lastTableDropped,
 		"table replaced": tableReplaced, "key dropped": keyDropped, "refused": refused, "target key": targetKey,
 		"left the publication": leftPublication, "altered while loading": alteredWhileLoading,
+		"key not unique": keyNotUnique, "publication altered": publicationAltered, "upkeep": upkeep, "partition filled": partitionFilled,
 	}
 	for cause, ddl := range map[string]string{
 		`column "v" was dropped`:             "ALTER TABLE t DROP v",
@@ -19,6 +20,10 @@ func TestSchemaChanges(t *testing.T) {
 		`column "v" was renamed to "w"`:      "ALTER TABLE t RENAME v TO w",
 		`the type of column "n" was changed`: "ALTER TABLE t ALTER n TYPE text USING 'n' || n",
 		`"c" was added with a default`:       "ALTER TABLE t ADD c serial",
+		`"c" was added and the table`:        "ALTER TABLE t ADD c uuid DEFAULT gen_random_uuid(); ALTER TABLE t ALTER c DROP DEFAULT",
+		`"d" was added and the table`:        "CREATE DOMAIN seven AS int DEFAULT 7 CHECK (VALUE > 0); ALTER TABLE t ADD d seven",
+		`"e" was added and the table`:        "ALTER TABLE t ADD e int DEFAULT 3; ALTER TABLE t ALTER e DROP DEFAULT; CLUSTER t USING t_pkey",
+		`the key was dropped and made again`: "ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE t ADD PRIMARY KEY (id)",
 		`the key was changed`:                "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, n)",
 		`column "w" was dropped, renamed`:    "ALTER TABLE t RENAME v TO w; UPDATE t SET w = 'w'; ALTER TABLE t RENAME w TO v",
 	} {
@@ -59,7 +64,10 @@ func addedAndWidened(t *testing.T, d *db) {
 	r := d.flow("t").start().catchUp()
 	d.exec("INSERT INTO t VALUES (-1, 0.5, 1.25, 'ab', '{-1}')")
 	r.catchUp()
-	d.exec("ALTER TABLE t ALTER id TYPE bigint, ALTER f TYPE float8, ALTER d TYPE numeric(9,2), ALTER v TYPE text, ALTER a TYPE bigint[], ADD c int",
+	d.exec("ALTER TABLE t ADD c int")
+	stopped.sync()
+	r.catchUp()
+	d.exec("ALTER TABLE t ALTER id TYPE bigint, ALTER f TYPE float8, ALTER d TYPE numeric(9,2), ALTER v TYPE text, ALTER a TYPE bigint[]",
 		"INSERT INTO t VALUES (5000000000, 0.1, 1234567.5, 'abc', '{5000000000}', 7)")
 	for _, f := range []*flow{stopped.sync(), r.catchUp().flow} {
 		f.want("t", "-1|0.5|1.25|ab|[-1]|NULL", "5000000000|0.1|1234567.50|abc|[5000000000]|7")
@@ -177,4 +185,56 @@ func alteredWhileLoading(t *testing.T, d *db) {
 	}
 	f.sync().want("t", "1|2|a")
 	wantWords(t, f.log.String(), "will be tried again")
+}
+
+func keyNotUnique(t *testing.T, d *db) {
+	d.exec(`CREATE TABLE late(id int PRIMARY KEY DEFERRABLE); ALTER TABLE late REPLICA IDENTITY FULL;
+		CREATE TABLE twice(id int, b int, PRIMARY KEY (id, b)); INSERT INTO twice VALUES (1, 1), (1, 2);
+		CREATE TABLE loose(LIKE twice INCLUDING ALL); INSERT INTO loose VALUES (1, 1); CREATE UNIQUE INDEX ON loose(id) WHERE b > 5`)
+	f := d.flow("late", "twice", "loose")
+	f.keyed, f.needs = true, func(*flow, sdk.Dataset, []string, []string) (sdk.Needs, error) {
+		return sdk.Needs{Keys: []string{"id"}, Latest: true}, nil
+	}
+	f.sync().sync().wantStatus("late", sdk.Parked, false, "deferrable")
+	f.wantStatus("twice", sdk.Parked, false, "several rows share")
+	f.wantLog("twice")
+	f.wantStatus("loose", sdk.Streaming, false, `CREATE UNIQUE INDEX ON "public"."loose" ("id");`)
+	wantWords(t, f.log.String(), "nothing keeps")
+
+	d.exec("CREATE UNIQUE INDEX ON late(id); CREATE UNIQUE INDEX ON loose(id) INCLUDE (b); DELETE FROM twice WHERE b = 2")
+	f.sync().want("twice", "1|1")
+	for _, name := range []string{"late", "loose"} {
+		if status := f.statuses[name]; status.State != sdk.Streaming || status.Message != "" {
+			t.Errorf("%s has status %+v", name, status)
+		}
+	}
+}
+
+func publicationAltered(_ *testing.T, d *db) {
+	d.exec(plainTable, "CREATE PUBLICATION p FOR TABLE t")
+	theirs, own := d.flow("t"), d.flow("t").sync()
+	theirs.settings["publication"] = "p"
+	theirs.sync()
+	d.exec("ALTER PUBLICATION p SET (publish = 'insert')", "ALTER PUBLICATION "+own.slot()+" SET (publish = 'insert')", "UPDATE t SET v = 'z'",
+		"ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate')")
+	theirs.sync().want("t", "1|1|z")
+	own.wantFatal("leaves out some changes")
+}
+
+func upkeep(t *testing.T, d *db) {
+	d.exec(plainTable)
+	f := d.flow("t%").sync()
+	d.exec("REINDEX TABLE t", "VACUUM FULL t", "VACUUM (FULL, FREEZE) pg_publication", "CREATE TABLE t2(id int PRIMARY KEY)", "REINDEX TABLE CONCURRENTLY t")
+	f.sync()
+	d.exec("ALTER TABLE t ADD c int", "DROP TABLE t2")
+	if loads := f.sync().target("t").loads; loads != 1 {
+		t.Errorf("t was loaded %d times", loads)
+	}
+}
+
+func partitionFilled(_ *testing.T, d *db) {
+	d.exec("CREATE TABLE t(id int PRIMARY KEY) PARTITION BY LIST(id); CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)")
+	f := d.flow("t").sync()
+	d.exec("ALTER TABLE t ADD c int DEFAULT 3; ALTER TABLE t ALTER c DROP DEFAULT", "VACUUM FULL t1")
+	f.sync().want("t", "1|3")
 }

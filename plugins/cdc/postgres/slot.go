@@ -169,6 +169,21 @@ func (s *source) Retained(ctx context.Context) (sdk.Retention, error) {
 }
 
 func (s *source) Release(ctx context.Context) error {
+	err := s.dropOwn(ctx)
+	if err == nil {
+		return nil
+	}
+	var sql string
+	if s.config.Slot != s.own {
+		sql += fmt.Sprintf(" SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s;", database.Literal(s.own))
+	}
+	if s.config.Publication != s.own {
+		sql += fmt.Sprintf(" DROP PUBLICATION IF EXISTS %s;", database.Quote(s.own))
+	}
+	return fmt.Errorf("%w. To drop by hand what the flow made, run in database %q:%s", err, s.db.Address["dbname"], sql)
+}
+
+func (s *source) dropOwn(ctx context.Context) error {
 	if err := s.dropOwnSlot(ctx); err != nil || s.config.Publication == s.own {
 		return err
 	}

@@ -120,12 +120,9 @@ func rights(t *testing.T, d *db) {
 		`CREATE ROLE "New user" LOGIN`)
 	f := d.flow("s.t")
 	f.settings["username"] = "New user"
-	for _, want := range []string{"REPLICATION;", "GRANT CREATE", "GRANT SELECT", "BYPASSRLS;", "CREATE PUBLICATION"} {
-		err := f.trySync()
-		if !sdk.IsFatal(err) || !strings.Contains(err.Error(), want) {
-			t.Fatalf("got %v, want %s", err, want)
-		}
-		fix := err.Error()[strings.Index(strings.ToLower(err.Error()), "run: ")+5:]
+	f.wantFatal("REPLICATION;", "GRANT CREATE", "GRANT SELECT", "BYPASSRLS;", "CREATE PUBLICATION")
+	for line := range strings.Lines(f.trySync().Error()) {
+		fix := line[strings.Index(strings.ToLower(line), "run: ")+5:]
 		d.exec(fix[:strings.LastIndexByte(fix, ';')])
 	}
 	f.same("made by Check", d.rows(objects), []string{"runnel"})

@@ -35,6 +35,8 @@ type table struct {
 	holding  bool
 	failures int
 	note     string
+	// unenforced is the warning that nothing keeps the target's key unique.
+	unenforced string
 
 	// refused is the table as it was when it could not be taken, at refusedAt.
 	refused   *catalog.Table
@@ -50,7 +52,7 @@ func restoreTable(state tableState, at cursor) *table {
 }
 
 func (t *table) adopt(now *catalog.Table) {
-	t.info, t.Shape = now, shape{OID: now.OID, Member: now.Member, Columns: now.Columns, Key: now.Key, Whole: now.Whole}
+	t.info, t.Shape = now, shape{OID: now.OID, Member: now.Member, Columns: now.Columns, Key: now.Key, Whole: now.Whole, Stamps: now.Stamps}
 }
 
 func (t *table) streams() bool { return t.Parked == "" && !t.Loading }
@@ -60,6 +62,11 @@ func (t *table) belongsInStream() bool { return t.streams() && (!t.inRound || t.
 
 func (t *table) status() sdk.DatasetStatus {
 	status := sdk.DatasetStatus{Dataset: t.Dataset, State: sdk.Streaming, Message: cmp.Or(t.note, t.Diverged), Diverged: t.Diverged != ""}
+	if status.Message == "" {
+		status.Message = t.unenforced
+	} else if t.unenforced != "" {
+		status.Message += "\n" + t.unenforced
+	}
 	if t.Parked != "" {
 		status.State, status.Message = sdk.Parked, t.Parked
 	} else if t.Loading || t.Wanted || t.inRound {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/runnelhq/runnel/internal/suggest"
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
@@ -99,15 +100,21 @@ func (f *facts) doubled(selected map[uint32]*facts) string {
 	return ""
 }
 
-func (f *facts) rights() string {
-	switch r := f.relation; {
-	case !r.Readable:
-		return fmt.Sprintf("user %s may not read %s. Run: GRANT USAGE ON SCHEMA %s TO %[1]s; GRANT SELECT ON %[2]s TO %[1]s;",
-			r.User, f.SQL(), database.Quote(f.Dataset.Namespace))
-	case r.RowSecurity:
-		return fmt.Sprintf("row security would hide rows of %s from user %s. Run: ALTER ROLE %[2]s BYPASSRLS;", f.SQL(), r.User)
+// lacks names all that an administrator has yet to grant or publish, a line for each.
+func (f *facts) lacks(p Publication) string {
+	var lines []string
+	r := f.relation
+	if !r.Readable {
+		lines = append(lines, fmt.Sprintf("user %s may not read %s. Run: GRANT USAGE ON SCHEMA %s TO %[1]s; GRANT SELECT ON %[2]s TO %[1]s;",
+			r.User, f.SQL(), database.Quote(f.Dataset.Namespace)))
 	}
-	return ""
+	if r.RowSecurity {
+		lines = append(lines, fmt.Sprintf("row security would hide rows of %s from user %s. Run: ALTER ROLE %[2]s BYPASSRLS;", f.SQL(), r.User))
+	}
+	if problem := f.unpublished(p); problem != "" {
+		lines = append(lines, problem)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func (f *facts) unpublished(p Publication) string {
@@ -116,14 +123,14 @@ func (f *facts) unpublished(p Publication) string {
 		return fmt.Sprintf("only the owner of %s may publish it. Have the owner run: CREATE PUBLICATION runnel FOR TABLE %s "+
 			"WITH (publish_via_partition_root = true); and set publication: runnel. Or make user %s a member of the owning role",
 			f.SQL(), f.Only(), r.User)
-	case p.managed:
-		return ""
 	case !p.Complete:
 		return fmt.Sprintf("publication %s leaves out some changes. "+
 			"Run: ALTER PUBLICATION %[1]s SET (publish = 'insert, update, delete, truncate');", p.sql)
 	case f.Partitioned && !p.viaRoot:
 		return fmt.Sprintf("publication %s sends the changes of %s under its partitions' names. "+
 			"Run: ALTER PUBLICATION %[1]s SET (publish_via_partition_root = true);", p.sql, f.SQL())
+	case p.managed:
+		return ""
 	case p.viaRoot && p.throughParent(r) != 0:
 		return fmt.Sprintf("publication %s sends the changes of %s under the name of its partitioned table: capture that instead", p.sql, f.SQL())
 	case f.Member == 0:

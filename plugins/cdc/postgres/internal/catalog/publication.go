@@ -20,6 +20,7 @@ type Publication struct {
 
 	sql              string
 	managed, viaRoot bool
+	stamp            uint32
 	members          map[uint32]member
 }
 
@@ -28,13 +29,13 @@ const GeneratedSince = 18
 
 const publicationQuery = `
 SELECT coalesce(p.oid, 0), coalesce(p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate, true), coalesce(p.pubviaroot, true),
-	coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false), current_setting('server_version_num')::int / 10000
+	coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false), current_setting('server_version_num')::int / 10000, coalesce(p.xmin::text::oid, 0)
 FROM (SELECT) one LEFT JOIN pg_publication p ON p.pubname = $1`
 
 // ReadPublication reads the flow's publication.
 func (c *Catalog) ReadPublication(ctx context.Context) (Publication, error) {
 	p := Publication{sql: database.Quote(c.Publication), managed: c.Managed}
-	if err := c.DB.Get(ctx, publicationQuery, []any{c.Publication}, &p.OID, &p.Complete, &p.viaRoot, &p.Generated, &p.Version); err != nil {
+	if err := c.DB.Get(ctx, publicationQuery, []any{c.Publication}, &p.OID, &p.Complete, &p.viaRoot, &p.Generated, &p.Version, &p.stamp); err != nil {
 		return p, fmt.Errorf("read publication %s: %w", p.sql, err)
 	}
 	if p.OID == 0 {

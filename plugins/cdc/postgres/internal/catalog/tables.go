@@ -24,6 +24,9 @@ type Table struct {
 	Traits map[string]Traits
 	// Key is the replica identity's index, or else the primary key.
 	Key []string
+	// Unique are the indexes that keep all rows apart by plain columns.
+	Unique []Unique
+	Stamps Stamps
 	// SearchPath has the operators that compare keys.
 	SearchPath string
 	// Whole says that the log has every old row whole.
@@ -34,6 +37,23 @@ type Table struct {
 	Problem string
 	// Harmful says that the table must not be published, lest its own writes or the stream fail.
 	Harmful bool
+}
+
+// Unique is a unique index.
+type Unique struct {
+	Table      uint32
+	Columns    []string
+	Deferrable bool
+}
+
+// Stamps betray DDL that has since been undone. Zero is unknown.
+type Stamps struct {
+	// Files changes when the table or a partition is rewritten.
+	Files int64 `json:"files,omitempty"`
+	// Key is the OID of the key's constraint, which unlike its index's outlives a REINDEX.
+	Key uint32 `json:"key,omitempty"`
+	// Publication changes with the publication's options, and not with its tables.
+	Publication uint32 `json:"publication,omitempty"`
 }
 
 // Traits is what matters of a column beside its type.
@@ -115,6 +135,7 @@ type relation struct {
 	Kind, Identity  string
 	Logged          bool
 	Key             []string
+	Constraint      uint32
 	SearchPath      string
 	Ancestors       []uint32
 	Owned, Readable bool
@@ -122,15 +143,18 @@ type relation struct {
 	User            string
 }
 
-// relationsQuery walks pg_inherits, since pg_partition_tree would wait for locks.
-const relationsQuery = `
+// withTree walks pg_inherits, since pg_partition_tree would wait for locks.
+const withTree = `
 WITH RECURSIVE tree(top, oid) AS (
 	SELECT oid, oid FROM unnest($1::oid[]) oid
 	UNION ALL SELECT tree.top, i.inhrelid FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid
-		JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)
+		JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)`
+
+const relationsQuery = withTree + `
 SELECT tree.top, c.oid, c.oid::regclass::text, c.relkind::text, c.relreplident::text, c.relpersistence = 'p',
 	ARRAY(SELECT a.attname::text FROM unnest(i.indkey) WITH ORDINALITY k(number, place)
 		JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.number WHERE k.place <= i.indnkeyatts ORDER BY k.place),
+	coalesce((SELECT k.oid FROM pg_constraint k WHERE k.conrelid = c.oid AND k.conindid = i.indexrelid AND k.contype IN ('p', 'u')), 0),
 	concat_ws(', ', 'pg_catalog', (SELECT string_agg(DISTINCT o.opcnamespace::regnamespace::text, ', ')
 		FROM pg_opclass o WHERE o.oid = ANY (i.indclass) AND o.opcnamespace <> 'pg_catalog'::regnamespace)),
 	CASE WHEN c.relispartition AND c.oid = tree.top THEN ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid) WHERE relid <> c.oid) END,
@@ -143,6 +167,12 @@ LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
 	AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
 ORDER BY c.oid`
 
+const uniqueQuery = `
+SELECT i.indrelid, ARRAY(SELECT a.attname::text FROM pg_attribute a
+	WHERE a.attrelid = i.indrelid AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1]) ORDER BY a.attnum), NOT i.indimmediate
+FROM pg_index i WHERE i.indrelid = ANY ($1) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+ORDER BY i.indexrelid`
+
 type attribute struct {
 	Table           uint32
 	Name            string
@@ -150,15 +180,18 @@ type attribute struct {
 	OID             uint32
 	Mod, Dimensions int32
 	Generated       string
+	Files           int64
 	Traits
 }
 
-const attributesQuery = `
-SELECT a.attrelid, a.attname, a.attnum, a.atttypid, a.atttypmod, a.attndims::int, a.attgenerated::text,
+// attributesQuery reads the files too, so that a new column and the rewrite that filled it are seen together.
+const attributesQuery = withTree + `,
+files AS MATERIALIZED (SELECT top, bit_xor(hashoidextended(c.relfilenode, c.oid::bigint)) stamp FROM tree JOIN pg_class c USING (oid) GROUP BY top)
+SELECT a.attrelid, a.attname, a.attnum, a.atttypid, a.atttypmod, a.attndims::int, a.attgenerated::text, files.stamp,
 	CASE WHEN a.attcollation = 0 THEN '' ELSE a.attcollation::regcollation::text END,
 	coalesce((SELECT '::' || b.oid::regtype::text FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype WHERE d.oid = a.atttypid AND b.typtype = 'e'), ''),
 	a.atthasdef OR a.atthasmissing OR a.attnotnull, a.attstorage IN ('x', 'e'), a.attstorage = 'e'
-FROM pg_attribute a WHERE a.attrelid = ANY ($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum`
+FROM files JOIN pg_attribute a ON a.attrelid = files.top WHERE a.attrelid = ANY ($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum`
 
 // facts is all that is known of one table.
 type facts struct {
@@ -189,6 +222,13 @@ func (c *Catalog) describe(ctx context.Context, tables []*Table) error {
 	if err != nil {
 		return fmt.Errorf("read the tables' keys: %w", err)
 	}
+	unique, err := database.List[Unique](ctx, c.DB, uniqueQuery, oids)
+	if err != nil {
+		return fmt.Errorf("read the tables' indexes: %w", err)
+	}
+	for _, u := range unique {
+		byOID[u.Table].Unique = append(byOID[u.Table].Unique, u)
+	}
 	for _, r := range relations {
 		if f := byOID[r.Top]; r.OID == r.Top {
 			f.relation, oids = r, append(oids, r.Ancestors...)
@@ -206,7 +246,7 @@ func (c *Catalog) describe(ctx context.Context, tables []*Table) error {
 	for _, f := range byOID {
 		f.gather(types, publication)
 		harm := f.harm(types, publication)
-		f.Problem, f.Harmful = cmp.Or(harm, f.doubled(byOID), f.rights(), f.unpublished(publication)), harm != ""
+		f.Problem, f.Harmful = cmp.Or(harm, f.doubled(byOID), f.lacks(publication)), harm != ""
 	}
 	return nil
 }
@@ -218,7 +258,9 @@ func (f *facts) gather(types Types, p Publication) {
 	if f.Member = p.members[f.OID].Entry; f.Member == 0 && !p.viaRoot {
 		f.Member = p.throughParent(r)
 	}
+	f.Stamps = Stamps{Key: r.Constraint, Publication: p.stamp}
 	for _, a := range f.attributes {
+		f.Stamps.Files = a.Files
 		if a.Generated != "" && (a.Generated != "s" || !p.Generated) {
 			f.LeftOut = append(f.LeftOut, a.Name)
 			continue

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Binary is a value in its type's binary form.
@@ -13,8 +14,21 @@ type Binary struct {
 	OID uint32
 	// Cell is where the value is, and where Print puts its text.
 	Cell *[]byte
-	// Failed says that the server could not read the value, and Cell is as it was.
-	Failed bool
+	// Failure is why the server could not read the value. Cell is then as it was.
+	Failure error
+}
+
+// isEmpty knows the values that the server sends but does not take back. Each prints as nothing.
+func (b Binary) isEmpty() bool {
+	const int2vector, oidvector, tsquery = 22, 30, 3615
+	const vectorHeader, queryHeader = 20, 4
+	switch b.OID {
+	case int2vector, oidvector:
+		return *b.Cell != nil && len(*b.Cell) <= vectorHeader
+	case tsquery:
+		return len(*b.Cell) == queryHeader
+	}
+	return false
 }
 
 // printedAtOnce stays below the server's limit of 1664 columns.
@@ -34,7 +48,11 @@ func printAll(ctx context.Context, conn *pgx.Conn, values []Binary) error {
 	var p Params
 	sql := []byte("SELECT ")
 	for i, v := range values {
-		p.Add(*v.Cell, v.OID, pgx.BinaryFormatCode)
+		if v.isEmpty() {
+			p.Add([]byte{}, pgtype.TextOID, pgx.BinaryFormatCode)
+		} else {
+			p.Add(*v.Cell, v.OID, pgx.BinaryFormatCode)
+		}
 		sql = append(strconv.AppendInt(append(sql, '$'), int64(i+1), 10), ',')
 	}
 	result := conn.PgConn().ExecParams(ctx, string(sql[:len(sql)-1]), p.Values, p.OIDs, p.Formats, nil).Read()
@@ -47,7 +65,7 @@ func printAll(ctx context.Context, conn *pgx.Conn, values []Binary) error {
 	case !IsAboutStatement(result.Err):
 		return result.Err
 	case len(values) == 1:
-		values[0].Failed = true
+		values[0].Failure = result.Err
 		return nil
 	}
 	if err := printAll(ctx, conn, values[:len(values)/2]); err != nil {

@@ -11,15 +11,17 @@ import (
 // decoder appends the Arrow form of one binary value.
 type decoder func(dst, src []byte) ([]byte, error)
 
+const fix = ": store another value or NULL in PostgreSQL, or leave the column out of the flow with SELECT"
+
 var (
 	be = binary.BigEndian
 	ne = binary.NativeEndian
 
 	errDamaged  = errors.New("the value does not have its type's binary form")
 	errNotUTF8  = errors.New("the text is not valid UTF-8")
-	errInfinite = errors.New("an infinite date or timestamp has no Arrow form")
-	errTooLate  = errors.New("the timestamp lies beyond the year 294247, where Arrow's end")
-	errMidnight = errors.New("the time 24:00:00 has no Arrow form")
+	errInfinite = errors.New("a flow's dates and timestamps cannot be infinite" + fix)
+	errTooLate  = errors.New("a flow's timestamps end in the year 294247" + fix)
+	errMidnight = errors.New("a flow's times end before 24:00:00" + fix)
 )
 
 // PostgreSQL counts from the year 2000.
