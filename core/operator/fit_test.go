@@ -103,7 +103,7 @@ func TestFitsAtAnyDepth(t *testing.T) {
 		`{"id":2,"order":{"lines":[]}}`,
 		`{"id":5,"order":null}`,
 		"rows [0 1 4]",
-		`2 schema_mismatch: column "order.lines[].qty": the DOUBLE "1.5" does not fit BIGINT exactly`,
+		`2 schema_mismatch: column "order.lines[].qty": the DOUBLE "1.5" does not fit BIGINT exactly: widen the target's column, or select it under another name`,
 		`3 schema_mismatch: column "order.lines[].qty" has no value, but the target requires one`,
 		`6 schema_mismatch: column "id" has no value, but the target requires one`)
 }
