@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -134,6 +135,30 @@ func (s *storm) loadAndStream() {
 	}
 }
 
+// rewriteBesideTheFlow has another engine race the flow's commits. So that it wins in
+// the end however slow it is, the hub is frozen now and then, for longer each time.
+func (s *storm) rewriteBesideTheFlow(tables ...string) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	wait := func(d time.Duration) {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	var freezing sync.WaitGroup
+	defer freezing.Wait()
+	defer cancel()
+	freezing.Go(func() {
+		for frozen := 250 * time.Millisecond; ctx.Err() == nil; frozen = min(2*frozen, 8*time.Second) {
+			wait(time.Second)
+			s.hub.signal(syscall.SIGSTOP)
+			wait(frozen)
+			s.hub.signal(syscall.SIGCONT)
+		}
+	})
+	testbed.Python(s.t, rewriteScript, append([]string{s.dataDir, "4"}, tables...)...)
+}
+
 func (s *storm) settle() {
 	s.calm()
 	s.hub.stop()
@@ -153,7 +178,6 @@ func TestKillsUnderPgbenchLeaveEachChangeAppendedOnce(t *testing.T) {
 func TestKillsUnderPgbenchLeaveAnEqualReplica(t *testing.T) {
 	t.Parallel()
 	s := newStorm(t, "cdc", `ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY`)
-	s.spec["checkpointIntervalMs"] = 400 // room for another writer to win a race
 	s.loadAndStream()
 
 	for range s.rounds {
@@ -170,7 +194,7 @@ func TestKillsUnderPgbenchLeaveAnEqualReplica(t *testing.T) {
 			must(t, os.RemoveAll(scratch[0]))
 		})
 		s.hub.awaitNext(step{"sink", "ack"})
-		testbed.Python(t, rewriteScript, s.dataDir, "4", "db.churn", "db.pgbench_tellers")
+		s.rewriteBesideTheFlow("db.churn", "db.pgbench_tellers")
 		wantWords(t, s.output("flows", "verify", flowName), "public.pgbench_accounts: equal")
 	}
 	s.settle()
