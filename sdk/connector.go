@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
 )
 
@@ -25,6 +26,14 @@ type Role struct {
 	config any // a pointer to a zero config, for its schema
 	zero   any // a zero source or sink, for its optional interfaces
 	build  func(env *Env, settings []byte) (any, error)
+	types  []arrow.DataType
+}
+
+// Carrying declares the types whose values the role carries exactly, beside int64
+// and utf8, which all must. The conformance suite holds it to them.
+func (r *Role) Carrying(types ...arrow.DataType) *Role {
+	r.types = append(r.types, types...)
+	return r
 }
 
 // SourceOf makes a role from a source's constructor.

@@ -71,6 +71,9 @@ func describe(r *Role) (*pb.RoleDescription, error) {
 		return nil, Fatalf("encode config schema: %w", err)
 	}
 	d := &pb.RoleDescription{ConfigSchema: schema}
+	if d.Types, err = wire.EncodeTypes(r.types); err != nil {
+		return nil, Fatalf("encode declared types: %w", err)
+	}
 	for _, c := range []struct {
 		name string
 		has  func(any) bool
@@ -113,14 +116,9 @@ func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse,
 	if p, ok := node.(Planner); ok {
 		plan = p.Plan()
 	}
-	if req.GetConfig().GetRole() == pb.Role_ROLE_SINK && plan.SinkKind == 0 {
-		switch node.(type) {
-		case StagingSink:
-			plan.SinkKind = Staging
-		case PlainSink:
-			plan.SinkKind = Plain
-		default:
-			return nil, Fatalf("the sink of plugin %s needs Flush, or Stage and Commit", s.connector.Name)
+	if req.GetConfig().GetRole() == pb.Role_ROLE_SINK {
+		if plan.SinkKind = kindOf(node); plan.SinkKind == 0 {
+			return nil, Fatalf("the sink of plugin %s needs Flush; or Begin, Commit and Rollback; or Stage and Commit", s.connector.Name)
 		}
 	}
 	return &pb.PlanResponse{

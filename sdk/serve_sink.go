@@ -17,7 +17,8 @@ import (
 // sinkServer serves SinkService.
 type sinkServer struct {
 	pb.UnimplementedSinkServiceServer
-	server *server
+	server      *server
+	transacting sync.Mutex
 }
 
 func (s *sinkServer) Target(ctx context.Context, req *pb.TargetRequest) (*pb.TargetResponse, error) {
@@ -57,11 +58,11 @@ func (s *sinkServer) Write(stream pb.SinkService_WriteServer) error {
 	}
 	wire.ExpectBatches()
 	replies := &s.server.replies
-	replies.attach(stream)
+	replies.attach(stream.Send)
 	defer replies.attach(nil)
 
 	ctx := stream.Context()
-	targets := map[Dataset]*arrow.Schema{}
+	known := targets{}
 	for {
 		req, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -79,33 +80,51 @@ func (s *sinkServer) Write(stream pb.SinkService_WriteServer) error {
 			}
 			continue
 		}
-		b, err := batchFromWire(req.GetHeader(), req.GetBody())
+		b, err := known.batch(req.GetHeader(), req.GetBody(), req.GetTargetSchema(), req.GetCheckpoint())
 		if err != nil {
 			return err
 		}
-		if schema := req.GetTargetSchema(); len(schema) > 0 {
-			if targets[b.Dataset], err = wire.DecodeSchema(schema); err != nil {
-				return err
-			}
-		}
-		if err := sink.Write(ctx, SinkBatch{Batch: b, Checkpoint: req.GetCheckpoint(), Target: targets[b.Dataset]}); err != nil {
+		if err := sink.Write(ctx, b); err != nil {
 			return err
 		}
 	}
 }
 
-func stage(ctx context.Context, sink Sink, c Checkpoint) (Token, error) {
-	planned := SinkKind(0)
-	if p, ok := sink.(Planner); ok {
-		planned = p.Plan().SinkKind
+// kindOf returns the kind that a sink plans, or else the strongest that it can be.
+func kindOf(sink any) SinkKind {
+	if p, ok := sink.(Planner); ok && p.Plan().SinkKind != 0 {
+		return p.Plan().SinkKind
 	}
-	if s, ok := sink.(StagingSink); ok && planned != Plain {
+	switch sink.(type) {
+	case StagingSink:
+		return Staging
+	case TransactionalSink:
+		return Transactional
+	case PlainSink:
+		return Plain
+	}
+	return 0
+}
+
+func stage(ctx context.Context, sink Sink, c Checkpoint) (Token, error) {
+	if s, ok := sink.(StagingSink); ok && kindOf(sink) != Plain {
 		return s.Stage(ctx, c)
 	}
 	if s, ok := sink.(PlainSink); ok {
 		return nil, s.Flush(ctx)
 	}
 	return nil, Fatalf("the sink has neither Stage nor Flush")
+}
+
+// targets holds each dataset's last target schema, since a stream sends only changes.
+type targets map[Dataset]*arrow.Schema
+
+func (t targets) batch(h *pb.BatchHeader, body, schema []byte, n uint64) (SinkBatch, error) {
+	b, err := batchFromWire(h, body)
+	if err == nil && len(schema) > 0 {
+		t[b.Dataset], err = wire.DecodeSchema(schema)
+	}
+	return SinkBatch{Batch: b, Checkpoint: n, Target: t[b.Dataset]}, err
 }
 
 func (s *sinkServer) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
@@ -125,15 +144,15 @@ func (s *sinkServer) Abort(ctx context.Context, req *pb.AbortRequest) (*pb.Abort
 	return &pb.AbortResponse{}, aborter.Abort(ctx, checkpointFromWire(req.GetLast()))
 }
 
-// replies is the way back along the Write stream, for [Env.Console], [Env.Refuse] and [Env.Progress].
+// replies is the way back along the Write or Transact stream, for [Env.Console], [Env.Refuse] and [Env.Progress].
 type replies struct {
 	mu     sync.Mutex
-	stream pb.SinkService_WriteServer
+	stream func(*pb.WriteResponse) error
 	// progressed is when progress was last sent, in epoch ms.
 	progressed atomic.Int64
 }
 
-func (r *replies) attach(stream pb.SinkService_WriteServer) {
+func (r *replies) attach(stream func(*pb.WriteResponse) error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stream = stream
@@ -145,7 +164,7 @@ func (r *replies) send(m *pb.WriteResponse) error {
 	if r.stream == nil {
 		return errors.New("the sink is not being written to")
 	}
-	return r.stream.Send(m)
+	return r.stream(m)
 }
 
 func (r *replies) Write(p []byte) (int, error) {

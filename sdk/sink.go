@@ -13,15 +13,14 @@ type SinkKind uint8
 const (
 	// Plain is the kind of a [PlainSink]: at least once.
 	Plain SinkKind = iota + 1
-	// Transactional sinks get a whole checkpoint's rows in one transaction. The
-	// protocol has this kind; the SDK and the hub do not run it yet.
+	// Transactional is the kind of a [TransactionalSink]: exactly once.
 	Transactional
 	// Staging is the kind of a [StagingSink]: exactly once.
 	Staging
 )
 
-// Sink writes to an outside system. It must be a [PlainSink] or a
-// [StagingSink], and may also be a [Planner], [Checker], [Evolver], [Aborter],
+// Sink writes to an outside system. It must be a [PlainSink], a [TransactionalSink]
+// or a [StagingSink], and may also be a [Planner], [Checker], [Evolver], [Aborter],
 // [Scanner] or io.Closer.
 //
 // Each task's process is a writer: Write and Flush or Stage are called in
@@ -52,6 +51,25 @@ type PlainSink interface {
 	Sink
 	// Flush returns once everything written so far is in the target.
 	Flush(ctx context.Context) error
+}
+
+// TransactionalSink delivers exactly once, by writing each checkpoint in one
+// transaction. The hub keeps the batches until the checkpoint is decided, and
+// sends them again after a crash. All its calls come one at a time, Evolve's too.
+//
+// If it has a Flush, that is called after the last Write, as the last chance to
+// refuse rows.
+type TransactionalSink interface {
+	Sink
+	// Begin starts a transaction, and returns the marker that is stored under
+	// [Task.MarkerKey]. Writes follow only if the target lacks the checkpoint.
+	Begin(ctx context.Context) (Marker, error)
+	// Commit publishes what was written and stores m, in one atomic step. It must
+	// fail if the marker is no longer the one that Begin returned: lock it there, or
+	// compare it here. A process that was taken for dead may wake at any point.
+	Commit(ctx context.Context, m Marker) error
+	// Rollback ends a transaction that Commit has not, also after Commit has failed.
+	Rollback(ctx context.Context)
 }
 
 // StagingSink delivers exactly once, by writing in two steps.

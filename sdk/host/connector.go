@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/internal/wire"
 	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
@@ -22,6 +24,8 @@ type Role struct {
 	// ConfigSchema is a JSON Schema.
 	ConfigSchema []byte
 	Capabilities []string
+	// Types are those that it declares beside int64 and utf8.
+	Types []arrow.DataType
 }
 
 // Scans reports whether the role is an [sdk.Scanner].
@@ -65,13 +69,17 @@ func (p *Plugin) describe(ctx context.Context) error {
 		if r == nil {
 			return nil
 		}
-		return &Role{ConfigSchema: r.GetConfigSchema(), Capabilities: r.GetCapabilities()}
+		types, bad := wire.DecodeTypes(r.GetTypes())
+		if bad != nil {
+			err = p.malformed(bad)
+		}
+		return &Role{ConfigSchema: r.GetConfigSchema(), Capabilities: r.GetCapabilities(), Types: types}
 	}
 	p.Description = Description{
 		Name: d.GetName(), Version: d.GetVersion(), Summary: d.GetSummary(),
 		StateVersion: int(d.GetStateVersion()), Source: role(d.GetSource()), Sink: role(d.GetSink()),
 	}
-	return nil
+	return err
 }
 
 // can reports whether the opened role serves an optional call. The calls of

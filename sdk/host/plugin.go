@@ -164,6 +164,12 @@ func (p *Plugin) killedSilently(startErr error) bool {
 // PID is the id of the plugin's process.
 func (p *Plugin) PID() int { return p.cmd.Process.Pid }
 
+// Signal sends a signal to the plugin's process, unless that has ended.
+func (p *Plugin) Signal(s os.Signal) { _ = p.cmd.Process.Signal(s) }
+
+// Exited reports whether the plugin's process has ended.
+func (p *Plugin) Exited() bool { return p.client.Exited() }
+
 // Close ends the plugin and its children, and waits for it.
 func (p *Plugin) Close() {
 	p.closeOnce.Do(func() {

@@ -2,9 +2,11 @@ package host
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/internal/wire"
+	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
 )
 
 // Rows is an [sdk.Batch] whose record stays encoded, so that it can pass from
@@ -30,6 +32,40 @@ func EncodeRows(b sdk.Batch) (Rows, error) {
 	var err error
 	r.body, err = wire.EncodeRecord(b.Record)
 	return r, err
+}
+
+func (r Rows) header() *pb.BatchHeader {
+	h := &pb.BatchHeader{
+		Dataset: datasetToWire(r.Dataset), Rows: r.Count,
+		Kinds: wire.Convert[byte](r.Kinds), Times: r.Times, Event: pb.Event(r.Event), EventTime: r.EventTime,
+	}
+	for column, cells := range r.Absent {
+		h.Absent = append(h.Absent, &pb.Absent{Column: column, Rows: cells})
+	}
+	return h
+}
+
+func rowsFromWire(h *pb.BatchHeader, body []byte) (Rows, error) {
+	return Rows{
+		Dataset: datasetFromWire(h.GetDataset()), Event: sdk.Event(h.GetEvent()), EventTime: h.GetEventTime(),
+		Kinds: wire.Convert[sdk.RowKind](h.GetKinds()), Times: h.GetTimes(), Absent: wire.AbsentCells(h),
+		Count: h.GetRows(), body: body,
+	}, wire.CheckHeader(h, body)
+}
+
+// Parts returns the rows as the protocol's BatchHeader and their body, for storing.
+func (r Rows) Parts() (header, body []byte, err error) {
+	header, err = proto.Marshal(r.header())
+	return header, r.body, err
+}
+
+// RowsOf undoes [Rows.Parts].
+func RowsOf(header, body []byte) (Rows, error) {
+	h := &pb.BatchHeader{}
+	if err := proto.Unmarshal(header, h); err != nil {
+		return Rows{}, err
+	}
+	return rowsFromWire(h, body)
 }
 
 // Record decodes the rows. It is nil if there are none.

@@ -174,16 +174,16 @@ func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send fu
 }
 
 func (p *Plugin) emit(ctx context.Context, m *pb.ReadResponse, out Output) error {
-	h := m.GetHeader()
-	if err := wire.CheckHeader(h, m.GetBody()); err != nil {
+	rows, err := rowsFromWire(m.GetHeader(), m.GetBody())
+	if err == nil {
+		// This reads no value. Forwarded unchecked, a damaged batch would be blamed on the sink.
+		_, err = rows.Record()
+	}
+	if err != nil {
 		return p.malformed(err)
 	}
 	b := SourceBatch{
-		Rows: Rows{
-			Dataset: datasetFromWire(h.GetDataset()), Event: sdk.Event(h.GetEvent()), EventTime: h.GetEventTime(),
-			Kinds: wire.Convert[sdk.RowKind](h.GetKinds()), Times: h.GetTimes(), Absent: wire.AbsentCells(h),
-			Count: h.GetRows(), body: m.GetBody(),
-		},
+		Rows: rows,
 		Positions: wire.Map(m.GetPositions(), func(p *pb.Position) sdk.Position {
 			return sdk.Position{Split: p.GetSplit(), Value: p.GetPosition(), Finished: p.GetFinished()}
 		}),

@@ -26,7 +26,7 @@ type Replies struct {
 // Writer is a sink's Write stream. Call Write and Stage one at a time.
 type Writer struct {
 	stream  pb.SinkService_WriteClient
-	targets map[sdk.Dataset]*arrow.Schema
+	targets targets
 	staged  chan sdk.Token
 	done    chan struct{}
 	err     error // set before done closes
@@ -40,7 +40,7 @@ func (p *Plugin) NewWriter(ctx context.Context, replies Replies) (*Writer, error
 		cancel()
 		return nil, p.failed(err)
 	}
-	w := &Writer{stream: stream, targets: map[sdk.Dataset]*arrow.Schema{}, staged: make(chan sdk.Token), done: make(chan struct{})}
+	w := &Writer{stream: stream, targets: targets{}, staged: make(chan sdk.Token), done: make(chan struct{})}
 	go func() {
 		defer cancel()
 		defer close(w.done)
@@ -58,27 +58,49 @@ func (w *Writer) receive(ctx context.Context, p *Plugin, replies Replies) error 
 	} else if err != nil {
 		return p.failed(err)
 	}
-	switch m := r.GetMessage().(type) {
-	case *pb.WriteResponse_Console:
-		if _, err := replies.Console.Write(m.Console); err != nil {
+	if r.GetStaged() == nil {
+		return p.reply(replies, r)
+	}
+	select {
+	case w.staged <- r.GetStaged().GetToken():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// reply is what the answers of Write and of Transact share.
+type reply interface {
+	GetConsole() []byte
+	GetRefused() *pb.Reject
+	GetProgress() bool
+}
+
+func (p *Plugin) reply(to Replies, r reply) error {
+	switch {
+	case len(r.GetConsole()) > 0:
+		if _, err := to.Console.Write(r.GetConsole()); err != nil {
 			return sdk.Fatalf("print rows: %w", err)
 		}
-	case *pb.WriteResponse_Refused:
-		reject := rejectFromWire(m.Refused)
+	case r.GetRefused() != nil:
+		reject := rejectFromWire(r.GetRefused())
 		reject.Error = p.opts.Redact(reject.Error)
-		return replies.Refuse(reject)
-	case *pb.WriteResponse_Progress:
-		if replies.Progress != nil {
-			replies.Progress()
-		}
-	case *pb.WriteResponse_Staged:
-		select {
-		case w.staged <- m.Staged.GetToken():
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return to.Refuse(reject)
+	case r.GetProgress() && to.Progress != nil:
+		to.Progress()
 	}
 	return nil
+}
+
+// targets holds the schema that a stream last sent for each dataset.
+type targets map[sdk.Dataset]*arrow.Schema
+
+func (t targets) ifNew(d sdk.Dataset, s *arrow.Schema) ([]byte, error) {
+	if t[d] == s {
+		return nil, nil
+	}
+	t[d] = s
+	return wire.EncodeSchema(s)
 }
 
 // Wait blocks until the stream has ended, and returns why.
@@ -90,20 +112,11 @@ func (w *Writer) Wait() error {
 // Write queues rows of a checkpoint, and blocks while the sink is behind. The
 // target is the dataset's schema from Evolve, or nil.
 func (w *Writer) Write(rows Rows, checkpoint uint64, target *arrow.Schema) error {
-	m := &pb.WriteRequest{Body: rows.body, Checkpoint: checkpoint, Header: &pb.BatchHeader{
-		Dataset: datasetToWire(rows.Dataset), Rows: rows.Count,
-		Kinds: wire.Convert[byte](rows.Kinds), Times: rows.Times, Event: pb.Event(rows.Event), EventTime: rows.EventTime,
-	}}
-	for column, cells := range rows.Absent {
-		m.Header.Absent = append(m.Header.Absent, &pb.Absent{Column: column, Rows: cells})
+	schema, err := w.targets.ifNew(rows.Dataset, target)
+	if err != nil {
+		return err
 	}
-	if target != w.targets[rows.Dataset] {
-		var err error
-		if m.TargetSchema, err = wire.EncodeSchema(target); err != nil {
-			return err
-		}
-		w.targets[rows.Dataset] = target
-	}
+	m := &pb.WriteRequest{Body: rows.body, Header: rows.header(), Checkpoint: checkpoint, TargetSchema: schema}
 	if w.stream.Send(m) != nil {
 		return w.Wait()
 	}

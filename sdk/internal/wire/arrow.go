@@ -30,6 +30,24 @@ func EncodeSchema(s *arrow.Schema) ([]byte, error) {
 	return encode(s, nil)
 }
 
+// EncodeTypes writes types as a schema with a field of each.
+func EncodeTypes(types []arrow.DataType) ([]byte, error) {
+	fields := make([]arrow.Field, len(types))
+	for i, t := range types {
+		fields[i] = arrow.Field{Name: fmt.Sprint("t", i), Type: t, Nullable: true}
+	}
+	return EncodeSchema(arrow.NewSchema(fields, nil))
+}
+
+// DecodeTypes reads what EncodeTypes wrote.
+func DecodeTypes(stream []byte) ([]arrow.DataType, error) {
+	s, err := DecodeSchema(stream)
+	if s == nil {
+		return nil, err
+	}
+	return Map(s.Fields(), func(f arrow.Field) arrow.DataType { return f.Type }), nil
+}
+
 func encode(s *arrow.Schema, rec arrow.RecordBatch) ([]byte, error) {
 	var parts gatherer
 	w := ipc.NewWriter(&parts, ipc.WithSchema(s))

@@ -255,7 +255,10 @@ type RoleDescription struct {
 	ConfigSchema []byte `protobuf:"bytes,1,opt,name=config_schema,json=configSchema,proto3" json:"config_schema,omitempty"`
 	// The optional calls that it serves: "check", "discover", "splits", "ack",
 	// "evolve", "abort", "scan", "reload", "retain". Unknown words are ignored.
-	Capabilities  []string `protobuf:"bytes,2,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Capabilities []string `protobuf:"bytes,2,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// An Arrow schema with a field of each type that the role carries exactly, beside
+	// int64 and utf8, which all must. The conformance suite holds it to them.
+	Types         []byte `protobuf:"bytes,3,opt,name=types,proto3" json:"types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +303,13 @@ func (x *RoleDescription) GetConfigSchema() []byte {
 func (x *RoleDescription) GetCapabilities() []string {
 	if x != nil {
 		return x.Capabilities
+	}
+	return nil
+}
+
+func (x *RoleDescription) GetTypes() []byte {
+	if x != nil {
+		return x.Types
 	}
 	return nil
 }
@@ -1297,10 +1307,11 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\asummary\x18\x03 \x01(\tR\asummary\x129\n" +
 	"\x06source\x18\x04 \x01(\v2!.runnel.plugin.v1.RoleDescriptionR\x06source\x125\n" +
 	"\x04sink\x18\x05 \x01(\v2!.runnel.plugin.v1.RoleDescriptionR\x04sink\x12#\n" +
-	"\rstate_version\x18\x06 \x01(\rR\fstateVersion\"Z\n" +
+	"\rstate_version\x18\x06 \x01(\rR\fstateVersion\"p\n" +
 	"\x0fRoleDescription\x12#\n" +
 	"\rconfig_schema\x18\x01 \x01(\fR\fconfigSchema\x12\"\n" +
-	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\"\xee\x01\n" +
+	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\x12\x14\n" +
+	"\x05types\x18\x03 \x01(\fR\x05types\"\xee\x01\n" +
 	"\x06Config\x12*\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x16.runnel.plugin.v1.RoleR\x04role\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12X\n" +

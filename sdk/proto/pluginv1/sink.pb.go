@@ -797,7 +797,9 @@ type TransactRequest struct {
 	Header     *BatchHeader           `protobuf:"bytes,2,opt,name=header,proto3" json:"header,omitempty"`
 	Checkpoint *Checkpoint            `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// No more batches follow; the sink answers `prepared`.
-	Last          bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	Last bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	// As in WriteRequest, for each transaction anew.
+	TargetSchema  []byte `protobuf:"bytes,5,opt,name=target_schema,json=targetSchema,proto3" json:"target_schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -860,12 +862,22 @@ func (x *TransactRequest) GetLast() bool {
 	return false
 }
 
+func (x *TransactRequest) GetTargetSchema() []byte {
+	if x != nil {
+		return x.TargetSchema
+	}
+	return nil
+}
+
 type TransactResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
 	//
 	//	*TransactResponse_Refused
 	//	*TransactResponse_Prepared
+	//	*TransactResponse_Begun
+	//	*TransactResponse_Console
+	//	*TransactResponse_Progress
 	Message       isTransactResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -926,6 +938,33 @@ func (x *TransactResponse) GetPrepared() bool {
 	return false
 }
 
+func (x *TransactResponse) GetBegun() *Begun {
+	if x != nil {
+		if x, ok := x.Message.(*TransactResponse_Begun); ok {
+			return x.Begun
+		}
+	}
+	return nil
+}
+
+func (x *TransactResponse) GetConsole() []byte {
+	if x != nil {
+		if x, ok := x.Message.(*TransactResponse_Console); ok {
+			return x.Console
+		}
+	}
+	return nil
+}
+
+func (x *TransactResponse) GetProgress() bool {
+	if x != nil {
+		if x, ok := x.Message.(*TransactResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return false
+}
+
 type isTransactResponse_Message interface {
 	isTransactResponse_Message()
 }
@@ -939,9 +978,74 @@ type TransactResponse_Prepared struct {
 	Prepared bool `protobuf:"varint,2,opt,name=prepared,proto3,oneof"`
 }
 
+type TransactResponse_Begun struct {
+	// The answer to the first message.
+	Begun *Begun `protobuf:"bytes,3,opt,name=begun,proto3,oneof"`
+}
+
+type TransactResponse_Console struct {
+	// As in WriteResponse.
+	Console []byte `protobuf:"bytes,4,opt,name=console,proto3,oneof"`
+}
+
+type TransactResponse_Progress struct {
+	Progress bool `protobuf:"varint,5,opt,name=progress,proto3,oneof"`
+}
+
 func (*TransactResponse_Refused) isTransactResponse_Message() {}
 
 func (*TransactResponse_Prepared) isTransactResponse_Message() {}
+
+func (*TransactResponse_Begun) isTransactResponse_Message() {}
+
+func (*TransactResponse_Console) isTransactResponse_Message() {}
+
+func (*TransactResponse_Progress) isTransactResponse_Message() {}
+
+type Begun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The target holds the checkpoint already. The sink then ends the stream.
+	Committed     bool `protobuf:"varint,1,opt,name=committed,proto3" json:"committed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Begun) Reset() {
+	*x = Begun{}
+	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Begun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Begun) ProtoMessage() {}
+
+func (x *Begun) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_sink_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Begun.ProtoReflect.Descriptor instead.
+func (*Begun) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_sink_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Begun) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
 
 var File_runnel_plugin_v1_sink_proto protoreflect.FileDescriptor
 
@@ -997,18 +1101,24 @@ const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"\x0eCommitResponse\"@\n" +
 	"\fAbortRequest\x120\n" +
 	"\x04last\x18\x01 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\x04last\"\x0f\n" +
-	"\rAbortResponse\"\xae\x01\n" +
+	"\rAbortResponse\"\xd3\x01\n" +
 	"\x0fTransactRequest\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x125\n" +
 	"\x06header\x18\x02 \x01(\v2\x1d.runnel.plugin.v1.BatchHeaderR\x06header\x12<\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\n" +
 	"checkpoint\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"q\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12#\n" +
+	"\rtarget_schema\x18\x05 \x01(\fR\ftargetSchema\"\xdc\x01\n" +
 	"\x10TransactResponse\x124\n" +
 	"\arefused\x18\x01 \x01(\v2\x18.runnel.plugin.v1.RejectH\x00R\arefused\x12\x1c\n" +
-	"\bprepared\x18\x02 \x01(\bH\x00R\bpreparedB\t\n" +
-	"\amessage2\xe3\x03\n" +
+	"\bprepared\x18\x02 \x01(\bH\x00R\bprepared\x12/\n" +
+	"\x05begun\x18\x03 \x01(\v2\x17.runnel.plugin.v1.BegunH\x00R\x05begun\x12\x1a\n" +
+	"\aconsole\x18\x04 \x01(\fH\x00R\aconsole\x12\x1c\n" +
+	"\bprogress\x18\x05 \x01(\bH\x00R\bprogressB\t\n" +
+	"\amessage\"%\n" +
+	"\x05Begun\x12\x1c\n" +
+	"\tcommitted\x18\x01 \x01(\bR\tcommitted2\xe3\x03\n" +
 	"\vSinkService\x12K\n" +
 	"\x06Target\x12\x1f.runnel.plugin.v1.TargetRequest\x1a .runnel.plugin.v1.TargetResponse\x12K\n" +
 	"\x06Evolve\x12\x1f.runnel.plugin.v1.EvolveRequest\x1a .runnel.plugin.v1.EvolveResponse\x12L\n" +
@@ -1029,7 +1139,7 @@ func file_runnel_plugin_v1_sink_proto_rawDescGZIP() []byte {
 	return file_runnel_plugin_v1_sink_proto_rawDescData
 }
 
-var file_runnel_plugin_v1_sink_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_runnel_plugin_v1_sink_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_runnel_plugin_v1_sink_proto_goTypes = []any{
 	(*Checkpoint)(nil),       // 0: runnel.plugin.v1.Checkpoint
 	(*Marker)(nil),           // 1: runnel.plugin.v1.Marker
@@ -1047,44 +1157,46 @@ var file_runnel_plugin_v1_sink_proto_goTypes = []any{
 	(*AbortResponse)(nil),    // 13: runnel.plugin.v1.AbortResponse
 	(*TransactRequest)(nil),  // 14: runnel.plugin.v1.TransactRequest
 	(*TransactResponse)(nil), // 15: runnel.plugin.v1.TransactResponse
-	(Misfit)(0),              // 16: runnel.plugin.v1.Misfit
-	(*Dataset)(nil),          // 17: runnel.plugin.v1.Dataset
-	(*BatchHeader)(nil),      // 18: runnel.plugin.v1.BatchHeader
-	(*Reject)(nil),           // 19: runnel.plugin.v1.Reject
+	(*Begun)(nil),            // 16: runnel.plugin.v1.Begun
+	(Misfit)(0),              // 17: runnel.plugin.v1.Misfit
+	(*Dataset)(nil),          // 18: runnel.plugin.v1.Dataset
+	(*BatchHeader)(nil),      // 19: runnel.plugin.v1.BatchHeader
+	(*Reject)(nil),           // 20: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_sink_proto_depIdxs = []int32{
 	1,  // 0: runnel.plugin.v1.Target.marker:type_name -> runnel.plugin.v1.Marker
-	16, // 1: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
-	17, // 2: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	17, // 1: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
+	18, // 2: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
 	2,  // 3: runnel.plugin.v1.TargetResponse.target:type_name -> runnel.plugin.v1.Target
-	17, // 4: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	18, // 4: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
 	2,  // 5: runnel.plugin.v1.EvolveResponse.target:type_name -> runnel.plugin.v1.Target
-	18, // 6: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	19, // 6: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
 	0,  // 7: runnel.plugin.v1.WriteRequest.barrier:type_name -> runnel.plugin.v1.Checkpoint
 	9,  // 8: runnel.plugin.v1.WriteResponse.staged:type_name -> runnel.plugin.v1.Staged
-	19, // 9: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
+	20, // 9: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
 	0,  // 10: runnel.plugin.v1.CommitRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
 	0,  // 11: runnel.plugin.v1.AbortRequest.last:type_name -> runnel.plugin.v1.Checkpoint
-	18, // 12: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	19, // 12: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
 	0,  // 13: runnel.plugin.v1.TransactRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
-	19, // 14: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
-	3,  // 15: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
-	5,  // 16: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
-	7,  // 17: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
-	10, // 18: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
-	12, // 19: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
-	14, // 20: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
-	4,  // 21: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
-	6,  // 22: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
-	8,  // 23: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
-	11, // 24: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
-	13, // 25: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
-	15, // 26: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	20, // 14: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
+	16, // 15: runnel.plugin.v1.TransactResponse.begun:type_name -> runnel.plugin.v1.Begun
+	3,  // 16: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
+	5,  // 17: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
+	7,  // 18: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
+	10, // 19: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
+	12, // 20: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
+	14, // 21: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
+	4,  // 22: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
+	6,  // 23: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
+	8,  // 24: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
+	11, // 25: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
+	13, // 26: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
+	15, // 27: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_sink_proto_init() }
@@ -1102,6 +1214,9 @@ func file_runnel_plugin_v1_sink_proto_init() {
 	file_runnel_plugin_v1_sink_proto_msgTypes[15].OneofWrappers = []any{
 		(*TransactResponse_Refused)(nil),
 		(*TransactResponse_Prepared)(nil),
+		(*TransactResponse_Begun)(nil),
+		(*TransactResponse_Console)(nil),
+		(*TransactResponse_Progress)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1109,7 +1224,7 @@ func file_runnel_plugin_v1_sink_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_sink_proto_rawDesc), len(file_runnel_plugin_v1_sink_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

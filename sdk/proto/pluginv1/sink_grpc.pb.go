@@ -45,9 +45,9 @@ type SinkServiceClient interface {
 	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
 	// Removes what earlier epochs staged after their last decided checkpoint.
 	Abort(ctx context.Context, in *AbortRequest, opts ...grpc.CallOption) (*AbortResponse, error)
-	// Commit for a transactional sink: a checkpoint, then its batches. Closing the
-	// stream commits them with the marker; cancelling it rolls them back. The hub
-	// does not run this kind of sink yet.
+	// Takes the place of Write and Commit for a transactional sink: a checkpoint,
+	// then its batches, then `last`. Closing the stream after that commits them with
+	// the marker; any other end of it rolls them back.
 	Transact(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TransactRequest, TransactResponse], error)
 }
 
@@ -143,9 +143,9 @@ type SinkServiceServer interface {
 	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
 	// Removes what earlier epochs staged after their last decided checkpoint.
 	Abort(context.Context, *AbortRequest) (*AbortResponse, error)
-	// Commit for a transactional sink: a checkpoint, then its batches. Closing the
-	// stream commits them with the marker; cancelling it rolls them back. The hub
-	// does not run this kind of sink yet.
+	// Takes the place of Write and Commit for a transactional sink: a checkpoint,
+	// then its batches, then `last`. Closing the stream after that commits them with
+	// the marker; any other end of it rolls them back.
 	Transact(grpc.BidiStreamingServer[TransactRequest, TransactResponse]) error
 	mustEmbedUnimplementedSinkServiceServer()
 }
