@@ -72,3 +72,14 @@ func (all Datasets) With(changed ...Dataset) Datasets {
 	}
 	return out
 }
+
+// WithRejected adds rejected changes, by dataset name, to those that the source has reported on.
+func (all Datasets) WithRejected(counts map[string]int64) Datasets {
+	out := slices.Clone(all)
+	for i, d := range out {
+		if d.State != 0 {
+			out[i].Rejected += counts[d.Dataset.String()]
+		}
+	}
+	return out
+}

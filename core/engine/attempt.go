@@ -35,7 +35,7 @@ type pipeline struct {
 	incarnation    string
 	fresh, bounded bool
 	stop           <-chan struct{}
-	// timeout bounds each call to a sink. It doubles whenever it is hit, so that a
+	// timeout bounds each call to a sink, and those that start a source. It doubles whenever it is hit, so that a
 	// target that is slow, not stuck, is served in the end.
 	timeout time.Duration
 	// flowing says that the source has emitted something in this run.
@@ -70,7 +70,7 @@ type timeoutError struct {
 }
 
 func (e timeoutError) Error() string {
-	return fmt.Sprintf("%s made no progress for %s; if the target is just slow, raise checkpointTimeoutMs", e.call, e.after)
+	return fmt.Sprintf("%s made no progress for %s; if it is just slow, raise checkpointTimeoutMs", e.call, e.after)
 }
 
 var errStoppedEarly = errors.New("stopped before any row was read")
@@ -206,6 +206,7 @@ func (a *attempt) openSource(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer a.watchSource("check")()
 	if a.source, err = a.pipeline.source(ctx, env); err != nil {
 		return err
 	}
@@ -228,7 +229,9 @@ func (a *attempt) openSink(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.sink, err = a.opts.Launcher.Sink(ctx, env); err != nil {
+	done := a.watch("start")
+	a.sink, err = a.opts.Launcher.Sink(ctx, env)
+	if done(); err != nil {
 		return err
 	}
 	a.committer = &committer{attempt: a, staged: a.restored.Staged}
@@ -246,8 +249,19 @@ func (a *attempt) closePlugins() {
 	closing.Wait()
 }
 
-// watch fails the attempt unless the function that it returns is called in time.
+func (a *attempt) noteProgress() { a.sinkMoved.Store(new(time.Now())) }
+
+// watch fails the attempt unless the function that it returns is called in time after a call to the sink.
 func (a *attempt) watch(call string) (done func()) {
+	return a.watchFor(fmt.Sprintf("plugin %s: the %s's %s", a.shape.Sink.Plugin, a.sinkID, call))
+}
+
+// watchSource is watch for a call that starts the source. Reading may rightly be quiet for ever.
+func (a *attempt) watchSource(call string) (done func()) {
+	return a.watchFor(fmt.Sprintf("plugin %s: the source's %s", a.shape.Source.Plugin, call))
+}
+
+func (a *attempt) watchFor(call string) (done func()) {
 	timeout, returned := a.timeout, make(chan struct{})
 	timer := time.AfterFunc(timeout, func() {
 		for moved := a.sinkMoved.Load(); moved != nil && time.Since(*moved) < timeout; moved = a.sinkMoved.Load() {
@@ -257,7 +271,7 @@ func (a *attempt) watch(call string) (done func()) {
 			case <-time.After(timeout - time.Since(*moved)):
 			}
 		}
-		a.fail(timeoutError{"the " + a.sinkID + "'s " + call, timeout})
+		a.fail(timeoutError{call, timeout})
 	})
 	return func() {
 		timer.Stop()

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -20,6 +21,8 @@ type committer struct {
 	mu sync.Mutex
 	// staged is the last checkpoint that a target may rightly hold.
 	staged sdk.Checkpoint
+	// refused hears of a transaction's refusals, once there is a task.
+	refused func(byDataset map[string]int64)
 }
 
 // recover finishes what earlier attempts left.
@@ -36,6 +39,9 @@ func (c *committer) recover(ctx context.Context) error {
 		}
 	}
 	close(c.recovered)
+	if err := os.RemoveAll(c.spoolDir()); err != nil {
+		return err
+	}
 	if c.id.Epoch > 1 {
 		ctx, cancel := context.WithTimeout(ctx, c.timeout)
 		defer cancel()
@@ -52,12 +58,27 @@ func (c *committer) commit(ctx context.Context, at sdk.Checkpoint, tokens []sdk.
 	defer c.mu.Unlock()
 	c.staged = at
 	c.step("commit", at.N)
+	publish := c.sink.Commit
+	if c.shape.Sink.Spooled {
+		publish = c.transact
+	}
 	done := c.watch("commit")
-	err := c.sink.Commit(ctx, at, tokens)
+	err := publish(ctx, at, tokens)
 	done()
 	if err != nil {
 		return err
 	}
+	if c.shape.Sink.Spooled {
+		before := c.stored()
+		if err = c.recordCommit(at); err == nil {
+			c.settled(before)
+		}
+		return err
+	}
+	return c.recordCommit(at)
+}
+
+func (c *committer) recordCommit(at sdk.Checkpoint) error {
 	return c.apply(state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}})
 }
 

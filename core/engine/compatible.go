@@ -30,8 +30,8 @@ func EmitsChanges(source sdk.Plan) bool {
 
 // Compatible refuses a sink that cannot take all that a source may emit.
 func Compatible(source, sink sdk.Plan) error {
-	if sink.SinkKind != sdk.Plain && sink.SinkKind != sdk.Staging {
-		return errors.New("this Runnel runs plain and staging sinks only")
+	if sink.SinkKind < sdk.Plain || sink.SinkKind > sdk.Staging {
+		return errors.New("the sink is of a kind that this Runnel does not know: upgrade Runnel")
 	}
 	if sink.Keyed == nil {
 		return nil

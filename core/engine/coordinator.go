@@ -50,7 +50,9 @@ func (c *coordinator) start(ctx context.Context) error {
 	}
 	initial := c.restored.Decided == 0
 	e := enumeration{request: c.tracker.FirstRequest(initial)}
-	if e.result, err = c.source.Splits(ctx, e.request); err != nil {
+	done := c.watchSource("search for splits")
+	e.result, err = c.source.Splits(ctx, e.request)
+	if done(); err != nil {
 		return err
 	}
 	if err := c.found(e); err != nil {

@@ -105,6 +105,14 @@ func (s *statuses) rejected(d sdk.Dataset, changes int64) {
 	})
 }
 
+// refused follows the state, which has counted a transaction's refusals by itself.
+func (s *statuses) refused(counts map[string]int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all, s.changed = s.all.WithRejected(counts), s.changed.WithRejected(counts)
+	s.meter.update(func(status *Status) { status.Datasets = s.all })
+}
+
 // take returns what changed since it was last called.
 func (s *statuses) take() []checkpoint.Dataset {
 	s.mu.Lock()

@@ -59,6 +59,8 @@ type Sink interface {
 	Evolve(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (sdk.Target, error)
 	Writer(ctx context.Context, replies host.Replies) (Writer, error)
 	Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.Token) error
+	// Begin returns nil if a transactional sink's target holds c already.
+	Begin(ctx context.Context, c sdk.Checkpoint, replies host.Replies) (Transaction, error)
 	Abort(ctx context.Context, last sdk.Checkpoint) error
 	Close()
 }
@@ -68,4 +70,11 @@ type Writer interface {
 	Write(rows host.Rows, checkpoint uint64, target *arrow.Schema) error
 	Stage(c sdk.Checkpoint) (sdk.Token, error)
 	Wait() error
+}
+
+// Transaction is [host.Transaction].
+type Transaction interface {
+	Write(rows host.Rows, target *arrow.Schema) error
+	Prepare() error
+	Commit() error
 }

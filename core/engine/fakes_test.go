@@ -42,6 +42,8 @@ type world struct {
 	acked   map[string]int64
 	targets map[string]*fakeTarget
 	refuses func(id int64) bool
+	// spooled makes the sinks transactional.
+	spooled bool
 }
 
 type fakeSplit struct {
@@ -152,7 +154,9 @@ func (w *world) Apply(c state.Command) error {
 
 func (w *world) View(read func(*state.State)) { w.locked(func() { read(w.state) }) }
 
-func (w *world) Shape(node string) state.Connector { return state.Connector{Plugin: node} }
+func (w *world) Shape(node string) state.Connector {
+	return state.Connector{Plugin: node, Spooled: w.spooled && node != flow.SourceID}
+}
 
 func (w *world) Recipe(d sdk.Dataset) operator.Recipe {
 	return operator.Recipe{Dataset: d, Steps: w.spec.OperationsFor(d).Steps}
@@ -343,9 +347,38 @@ func (s *fakeSink) Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.To
 		if done, err := c.In(s.target.markers[s.task.MarkerKey()]); done || err != nil {
 			return err
 		}
-		s.target.rows = append(s.target.rows, strings.Split(string(staged[0]), "\n")...)
+		s.target.rows = append(s.target.rows, strings.Fields(string(staged[0]))...)
 		s.target.markers[s.task.MarkerKey()] = sdk.Marker{Generation: c.Generation, N: c.N}
 		s.target.commits++
 		return nil
 	})
+}
+
+// fakeTransaction collects rows as a writer does, and commits them as one token.
+type fakeTransaction struct {
+	*fakeSink
+	at sdk.Checkpoint
+}
+
+func (s *fakeSink) Begin(ctx context.Context, c sdk.Checkpoint, replies host.Replies) (tx Transaction, err error) {
+	err = s.call(ctx, "begin", func() error {
+		done, err := c.In(s.target.markers[s.task.MarkerKey()])
+		if !done {
+			tx = fakeTransaction{&fakeSink{world: s.world, task: s.task, target: s.target, ctx: ctx, replies: replies}, c}
+		}
+		return err
+	})
+	return tx, err
+}
+
+func (t fakeTransaction) Write(rows host.Rows, target *arrow.Schema) error {
+	return t.fakeSink.Write(rows, t.at.N, target)
+}
+
+func (t fakeTransaction) Prepare() error {
+	return t.call(t.ctx, "prepare", func() error { return nil })
+}
+
+func (t fakeTransaction) Commit() error {
+	return t.fakeSink.Commit(t.ctx, t.at, []sdk.Token{sdk.Token(strings.Join(t.held, "\n"))})
 }

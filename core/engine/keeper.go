@@ -19,6 +19,9 @@ const warnEvery = 10 * time.Second
 // keeper writes a task's rejects into the segment of the coming checkpoint.
 type keeper struct {
 	*attempt
+	meter *meter
+	// name tells its segments from those of the attempt's other keepers.
+	name string
 	// rejectsInHub says that rows, not only a source's rejects, may need room.
 	rejectsInHub atomic.Bool
 
@@ -34,7 +37,9 @@ type keeper struct {
 	discarded bool
 }
 
-func newKeeper(a *attempt) *keeper { return &keeper{attempt: a, warned: map[string]time.Time{}} }
+func newKeeper(a *attempt) *keeper {
+	return &keeper{attempt: a, meter: a.meter, name: "0", warned: map[string]time.Time{}}
+}
 
 // keep takes rejects from the source or the operators.
 func (k *keeper) keep(parts []host.RejectPart) error {
@@ -109,7 +114,7 @@ func (k *keeper) begin(r sdk.Reject, now time.Time) error {
 	if k.segment == nil {
 		// Epochs never repeat within a flow, so neither does this name.
 		var err error
-		if k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-0-%d.rejects", k.id.Epoch, k.segments)); err != nil {
+		if k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-%s-%d.rejects", k.id.Epoch, k.name, k.segments)); err != nil {
 			return err
 		}
 		k.segments++

@@ -73,6 +73,11 @@ func (r *Rejects) changed() {
 // sweep removes the files that crashed attempts left. No task may be writing.
 func (r *Rejects) sweep() error {
 	log, _, _ := r.segments()
+	r.store.View(func(s *state.State) {
+		if pending := s.Flows[r.flow].Pipelines[flow.SinkID].Refused; pending != nil {
+			log = append(log, pending.Rejects...)
+		}
+	})
 	r.changed()
 	return reject.Sweep(r.dir, log)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -60,6 +61,7 @@ func TestEachRowAndRejectArrivesOnceWhateverFails(t *testing.T) {
 			w := newWorld(t, fakeSplit{id: "late", first: 100, end: 200, after: []string{"early"}}, fakeSplit{id: "early", end: 100, finishes: true})
 			w.bad = func(id int64) bool { return id%7 == 0 }
 			w.refuses = func(id int64) bool { return id%31 == 0 }
+			w.spooled = seed%2 == 1
 			w.failAtRandom(seed, 25)
 			const spec = "errorSink: {type: out}\noperations: [{type: FILTER, value: id <> 50}]"
 			r := w.start(spec, true)
@@ -85,11 +87,27 @@ func TestEachRowAndRejectArrivesOnceWhateverFails(t *testing.T) {
 					t.Fatalf("the %s counts %+v", what, c)
 				}
 			}
+			if spools, _ := filepath.Glob(filepath.Join(r.dir, "spool", flow.SinkID, "*")); len(spools) > 0 {
+				t.Fatalf("left behind: %v", spools)
+			}
 			if files, _ := os.ReadDir(r.rejects.dir); len(files) != len(w.state.Flows["f"].Rejects) {
 				t.Fatalf("%d files for %d segments", len(files), len(w.state.Flows["f"].Rejects))
 			}
 		})
 	}
+}
+
+func TestAFullSpoolIsCommittedWithoutWaitingForTheInterval(t *testing.T) {
+	defer func(was int64) { fullSpool = was }(fullSpool)
+	fullSpool = 4 << 10
+	w := newWorld(t, fakeSplit{id: "a", end: 1000})
+	w.spooled = true
+	r := w.start("", true)
+	r.opts.Spec.CheckpointInterval = time.Hour
+	if err := r.Execute(t.Context()); err != nil || w.targets[flow.SinkID].commits < 5 {
+		t.Fatalf("%d commits, %v", w.targets[flow.SinkID].commits, err)
+	}
+	same(t, "rows", w.rows(flow.SinkID), idsIn(0, 1000, nil))
 }
 
 func TestAnIdleFlowWritesNothingAndAStopAcks(t *testing.T) {
@@ -155,7 +173,7 @@ func TestFailures(t *testing.T) {
 	}{
 		{"needs a person", "", "before read", sdk.Fatalf("gone"), "gone", 0},
 		{"out of retries", "maxRetries: 2", "before sink stage", errOutage, "gave up after 2 retries", 2},
-		{"hangs", "maxRetries: 1\ncheckpointTimeoutMs: 200", "before sink commit", errHang, "the sink's commit made no progress for 400ms", 1},
+		{"hangs", "maxRetries: 1\ncheckpointTimeoutMs: 200", "before sink commit", errHang, "plugin sink: the sink's commit made no progress for 400ms", 1},
 		{"unknown column", "operations: [{type: FILTER, value: idd > 1}]", "", nil, `f.yaml:4: operations[0].value: `, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -70,10 +70,16 @@ func newTask(ctx context.Context, a *attempt) (*task, error) {
 			t.statuses.rejected(r.Dataset, 1)
 			return t.keeper.refused(r)
 		},
-		Progress: func() { a.sinkMoved.Store(new(time.Now())) },
+		Progress: a.noteProgress,
 	}
 	var err error
-	if t.writer, err = a.sink.Writer(ctx, replies); err != nil {
+	if a.shape.Sink.Spooled {
+		t.writer = &spooler{attempt: a, ctx: ctx, hurry: t.hurry}
+		a.committer.refused = func(byDataset map[string]int64) {
+			t.keeper.rejectsInHub.Store(true)
+			t.statuses.refused(byDataset)
+		}
+	} else if t.writer, err = a.sink.Writer(ctx, replies); err != nil {
 		return nil, err
 	}
 	// An idle flow too must notice that its sink has gone.

@@ -19,7 +19,7 @@ func (l launcher) Shape(id string) state.Connector {
 	n := l.nodes[id]
 	return state.Connector{
 		Plugin: n.Plugin, StateVersion: n.stateVersion, Resources: n.plan.Resources,
-		Reloads: n.role.Reloads(), Retains: n.role.Retains(),
+		Reloads: n.role.Reloads(), Retains: n.role.Retains(), Spooled: n.plan.SinkKind == sdk.Transactional,
 	}
 }
 
@@ -72,4 +72,12 @@ func (s sink) Planned() sdk.Plan { return s.plan }
 
 func (s sink) Writer(ctx context.Context, replies host.Replies) (engine.Writer, error) {
 	return s.NewWriter(ctx, replies)
+}
+
+func (s sink) Begin(ctx context.Context, c sdk.Checkpoint, replies host.Replies) (engine.Transaction, error) {
+	tx, err := s.Plugin.Begin(ctx, c, replies)
+	if tx == nil {
+		return nil, err
+	}
+	return tx, nil
 }

@@ -152,7 +152,9 @@ func (v *verification) whileRunning(ctx context.Context, run *engine.Run) error 
 // whileStopped learns what is in flight by peeking at the source from the last checkpoint on.
 func (v *verification) whileStopped(ctx context.Context) error {
 	saved := v.flow.pipeline
-	if len(saved.Uncommitted) > 0 {
+	if len(saved.Uncommitted) > 0 && saved.Shape.Sink.Spooled {
+		return fmt.Errorf("flow %s ended before its last checkpoint was committed: run it, and then verify it", v.flow.Name)
+	} else if len(saved.Uncommitted) > 0 {
 		if err := v.into.Commit(ctx, saved.Staged, saved.Uncommitted); err != nil {
 			return fmt.Errorf("finish the flow's last checkpoint: %w", err)
 		}

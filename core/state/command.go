@@ -21,6 +21,7 @@ type Command struct {
 	EndRun      *Run         `json:"endRun,omitempty"`
 	Begin       *Begin       `json:"begin,omitempty"`
 	Decide      *Decide      `json:"decide,omitempty"`
+	Refused     *Refused     `json:"refused,omitempty"`
 	Committed   *Committed   `json:"committed,omitempty"`
 	DropRejects *DropRejects `json:"dropRejects,omitempty"`
 	Reload      *Reload      `json:"reload,omitempty"`
@@ -72,6 +73,14 @@ type Decide struct {
 	Checkpoint checkpoint.Checkpoint `json:"checkpoint"`
 	// JobID, if set, is the run that the checkpoint's counts are added to.
 	JobID string `json:"jobId,omitempty"`
+}
+
+// Refused replaces what an earlier transaction for checkpoint N refused. The rows join
+// the log of rejects once N is committed.
+type Refused struct {
+	Attempt
+	N uint64 `json:"n"`
+	Refusals
 }
 
 // Committed records that the target holds checkpoint N.
@@ -131,6 +140,8 @@ func (s *State) Apply(c Command) error {
 		return f.begin(c.Begin)
 	case c.Decide != nil:
 		return f.decide(c.Decide, s.Generation)
+	case c.Refused != nil:
+		return f.refused(c.Refused)
 	case c.Committed != nil:
 		return f.committed(c.Committed)
 	case c.Reload != nil:
@@ -201,6 +212,9 @@ func (p *Pipeline) canResume(next Shape) error {
 			return err
 		}
 	}
+	if len(p.Uncommitted) > 0 && p.Shape.Sink.Plugin == next.Sink.Plugin && p.Shape.Sink.Spooled != next.Sink.Spooled {
+		return errors.New("the flow has uncommitted rows, and its sink now commits in another way. Run it once with the sink as it was")
+	}
 	if len(p.Uncommitted) > 0 {
 		return check("uncommitted rows", p.Shape.Sink, next.Sink)
 	}
@@ -242,19 +256,40 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	maps.Copy(p.Schemas, c.Schemas)
 	if len(c.Tokens) > 0 {
 		p.Staged, p.Uncommitted = sdk.Checkpoint{Generation: generation, Epoch: d.Epoch, N: c.N}, c.Tokens
+		p.StagedBy = d.JobID
 	}
-	for _, segment := range c.Rejects {
+	f.keep(c.Rejects)
+	return nil
+}
+
+func (f *Flow) keep(rejects []checkpoint.Segment) {
+	for _, segment := range rejects {
 		f.LastSegment++
 		segment.Seq = f.LastSegment
 		f.Rejects = append(f.Rejects, segment)
 	}
-	return nil
+}
+
+func (f *Flow) refused(c *Refused) error {
+	p, err := f.pipelineOf(c.Attempt)
+	if err == nil && p.Staged.N == c.N && len(p.Uncommitted) > 0 {
+		p.Refused = &c.Refusals
+	}
+	return err
 }
 
 func (f *Flow) committed(c *Committed) error {
 	p, err := f.pipelineOf(c.Attempt)
-	if err == nil && p.Staged.N == c.N {
-		p.Uncommitted = nil
+	if err != nil || p.Staged.N != c.N {
+		return err
 	}
-	return err
+	if r := p.Refused; r != nil {
+		f.keep(r.Rejects)
+		p.Counts, p.Datasets = p.Counts.Plus(r.Counts), p.Datasets.WithRejected(r.Datasets)
+		if p.StagedBy == f.LastRun.JobID {
+			f.LastRun.Counts = f.LastRun.Counts.Plus(r.Counts)
+		}
+	}
+	p.Uncommitted, p.Refused = nil, nil
+	return nil
 }

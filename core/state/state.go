@@ -52,15 +52,27 @@ type Pipeline struct {
 	// Staged is the last checkpoint that gave the sink something to commit.
 	Staged sdk.Checkpoint `json:"staged"`
 	// Uncommitted holds the tokens of Staged until it is recorded as committed.
-	Uncommitted []sdk.Token         `json:"uncommitted,omitempty"`
-	Source      checkpoint.Source   `json:"source"`
-	Schemas     map[string][]byte   `json:"schemas,omitempty"`
-	Counts      checkpoint.Counts   `json:"counts"`
-	Datasets    checkpoint.Datasets `json:"datasets,omitempty"`
+	Uncommitted []sdk.Token `json:"uncommitted,omitempty"`
+	// StagedBy is the run that counted those rows, and Refused what the target has refused of them.
+	StagedBy string    `json:"stagedBy,omitempty"`
+	Refused  *Refusals `json:"refused,omitempty"`
+
+	Source   checkpoint.Source   `json:"source"`
+	Schemas  map[string][]byte   `json:"schemas,omitempty"`
+	Counts   checkpoint.Counts   `json:"counts"`
+	Datasets checkpoint.Datasets `json:"datasets,omitempty"`
 	// Reloads holds the requests that no checkpoint does yet.
 	Reloads []sdk.ReloadRequest `json:"reloads,omitempty"`
 	// Seq, like Epoch, goes on from one incarnation to the next.
 	Seq int64 `json:"seq,omitempty"`
+}
+
+// Refusals are the rows that a transactional sink left out of a checkpoint.
+type Refusals struct {
+	Rejects []checkpoint.Segment `json:"rejects,omitempty"`
+	Counts  checkpoint.Counts    `json:"counts"`
+	// Datasets counts them by their dataset's name.
+	Datasets map[string]int64 `json:"datasets,omitempty"`
 }
 
 // Shape is what a pipeline's positions and tokens were written by and for.
@@ -77,6 +89,8 @@ type Connector struct {
 	// These say that it is an [sdk.Reloader], or an [sdk.Retainer].
 	Reloads bool `json:"reloads,omitempty"`
 	Retains bool `json:"retains,omitempty"`
+	// Spooled says that it is a transactional sink, whose tokens are the hub's.
+	Spooled bool `json:"spooled,omitempty"`
 }
 
 // Run is one execution of a flow, with all its retries. Times are epoch ms.
