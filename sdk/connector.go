@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"io"
+	"regexp"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
@@ -20,6 +21,11 @@ type Connector struct {
 	Source       *Role
 	Sink         *Role
 }
+
+var validName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
+
+// ValidName reports whether a connector may have this name.
+func ValidName(name string) bool { return validName.MatchString(name) }
 
 // Role is a connector's source or sink. Make one with [SourceOf] or [SinkOf].
 type Role struct {

@@ -29,7 +29,7 @@ func main() {
 	started := false
 	root := &cobra.Command{
 		Use:           "runnel",
-		Short:         "Runnel moves Kafka topics and files into Iceberg, exactly once",
+		Short:         "Runnel moves Kafka topics, files and database changes into Iceberg, exactly once",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -41,7 +41,7 @@ func main() {
 	}
 	h := &hub{}
 	h.addFlags(root.PersistentFlags())
-	root.AddCommand(runCommand(h), flowsCommand(h), sqlCommand(h))
+	root.AddCommand(runCommand(h), flowsCommand(h), sqlCommand(h), pluginsCommand())
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {

@@ -23,6 +23,9 @@ var pluginOfType = map[string]string{
 	"postgresql": "postgres",
 }
 
+// IsSpelling reports whether a node's type stands for a plugin of another name.
+func IsSpelling(name string) bool { return name == changeSource || pluginOfType[name] != "" }
+
 // connectionOfPlugin maps plugins whose connections have another type than their name.
 var connectionOfPlugin = map[string]string{
 	"file":       "s3",

@@ -76,3 +76,6 @@ func (c Config) declared() ([]arrow.Field, error) {
 	}
 	return fields, nil
 }
+
+// Decoding returns c, and so finds it within a config that embeds it.
+func (c Config) Decoding() Config { return c }
