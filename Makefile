@@ -10,6 +10,9 @@ WITH_TOOLS := PATH="$(RUNNEL_TESTBED)/conda/bin:$$PATH"
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 
+# The protocol as plugins may rely on it. It only ever grows.
+PROMISED := sdk/proto/promised.binpb
+
 PACKAGES ?= ./...
 FUZZTIME ?= 1m
 
@@ -34,13 +37,16 @@ test: tools
 lint: tools
 	$(WITH_TOOLS) golangci-lint run $(PACKAGES)
 	$(WITH_TOOLS) buf lint
+	$(WITH_TOOLS) buf breaking --against $(PROMISED)
 	$(WITH_TOOLS) test/check-generated.sh
 	$(WITH_TOOLS) ruff check
 	$(WITH_TOOLS) ruff format --check
 	$(WITH_TOOLS) mypy
 
 generate: tools
+	$(WITH_TOOLS) buf breaking --against $(PROMISED)
 	$(WITH_TOOLS) buf generate
+	$(WITH_TOOLS) buf build --exclude-source-info -o $(PROMISED)
 
 bench: build tools
 	go run ./test/bench $(BENCHFLAGS)

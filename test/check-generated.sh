@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Fails unless the generated Go code is what the .proto files give.
+# Fails unless the generated Go code and the promised protocol are what the .proto files give.
 set -euo pipefail
 
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
 
 buf generate --output "$fresh"
-if ! diff -ru sdk/proto/pluginv1 "$fresh/sdk/proto/pluginv1"; then
+buf build --exclude-source-info -o "$fresh/promised.binpb"
+if ! diff -ru sdk/proto/pluginv1 "$fresh/sdk/proto/pluginv1" || ! cmp sdk/proto/promised.binpb "$fresh/promised.binpb"; then
 	echo "the generated code is out of date: run make generate" >&2
 	exit 1
 fi

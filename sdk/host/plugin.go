@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -129,6 +130,11 @@ func (p *Plugin) start(ctx context.Context) error {
 		if p.killedSilently(err) {
 			return fmt.Errorf("plugin %s was killed as it started", p.Name)
 		}
+		if other := otherProtocol.FindStringSubmatch(problem); other != nil {
+			problem = fmt.Sprintf("it speaks protocol %s, and this Runnel speaks %d: use a release of the plugin that is made for it", other[1], wire.Protocol)
+		} else if printed, ok := strings.CutPrefix(problem, "Unrecognized remote plugin message: "); ok && printed != "" {
+			problem = fmt.Sprintf("it printed %.200q where its handshake belongs: a plugin must log to standard error", printed)
+		}
 		return sdk.Fatalf("start plugin %s: %s%s", p.opts.Binary, problem, p.stderr.lastWords())
 	}
 
@@ -146,6 +152,9 @@ func (p *Plugin) start(ctx context.Context) error {
 	defer cancel()
 	return p.describe(ctx)
 }
+
+// otherProtocol finds the version in go-plugin's error.
+var otherProtocol = regexp.MustCompile(`(?i)incompatible API version with plugin\. Plugin version: (\d+)`)
 
 // killedSilently tells a start that was cut short from outside, which is worth a
 // retry, from one that cannot work.

@@ -82,7 +82,7 @@ func DecodeRecord(body []byte) (rec arrow.RecordBatch, err error) {
 		return nil, nil
 	}
 	defer recoverAs(&err)
-	r, err := ipc.NewReaderFromMessageReader(&messages{rest: body})
+	r, err := ipc.NewReaderFromMessageReader(&messages{rest: body}, ipc.WithAllocator(&rationed{memory.DefaultAllocator, len(body) + mostUnpacked}))
 	if err != nil {
 		return nil, fmt.Errorf("malformed batch: %w", err)
 	}
@@ -98,6 +98,31 @@ func DecodeRecord(body []byte) (rec arrow.RecordBatch, err error) {
 		}
 	}
 	return rec, nil
+}
+
+// mostUnpacked is how much larger than its body a compressed batch may be.
+const mostUnpacked = 64 << 20
+
+// rationed keeps a size that a batch only claims from exhausting the hub's memory.
+type rationed struct {
+	memory.Allocator
+	left int
+}
+
+func (r *rationed) take(size int) {
+	if r.left -= size; size < 0 || r.left < 0 {
+		panic("it would unpack to far more than its size; send it uncompressed")
+	}
+}
+
+func (r *rationed) Allocate(size int) []byte {
+	r.take(size)
+	return r.Allocator.Allocate(size)
+}
+
+func (r *rationed) Reallocate(size int, b []byte) []byte {
+	r.take(max(size-len(b), 0))
+	return r.Allocator.Reallocate(size, b)
 }
 
 func hasNullType(t arrow.DataType) bool {
