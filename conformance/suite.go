@@ -65,8 +65,11 @@ type Sink struct {
 	// Setup returns the settings that write to a new target. It makes the target if the sink does not.
 	Setup func(ctx context.Context, d Dataset) (Settings, error)
 	// Read returns the rows that a reader of the target sees now, each as a JSON object.
-	// Without it, they are the lines that the sink has written to its console.
+	// A keyed target's key is "id"; leave out its soft-deleted rows and earlier versions.
+	// Without Read, the rows are the lines that the sink has written to its console.
 	Read func(ctx context.Context, d Dataset) ([]json.RawMessage, error)
+	// Ordered says that Read returns appended rows with the same "key" in the order of their arrival.
+	Ordered bool
 }
 
 // role is the part of a plugin that a case is about.
