@@ -1,0 +1,94 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// sourceBackPressure first fills every buffer that a source may have. Its memory must
+// then stay as it is, however much more there is to read.
+func sourceBackPressure(t *trial) {
+	const recordBytes, filling, surplus = 32 << 10, 32 << 20, 64 << 20
+	f := newSourceFlow(t, plainSchema)
+	f.env.MemoryBytes = filling / 2
+	f.seedFew()
+	a := f.start(sourceOptions{unbounded: true})
+	a.awaitSeeded()
+
+	t.step("leave the next Emit unanswered")
+	a.stalls = true
+	f.seed(f.records(filling/recordBytes, recordBytes))
+	a.until("a batch of rows", func() bool { return a.stalled })
+	before := a.settledMemory()
+	f.seed(f.records(surplus/recordBytes, recordBytes))
+	if grown := a.settledMemory() - before; grown > surplus*3/4 {
+		t.failf("its memory grew by %d MiB while Emit was stalled, with a budget of %d MiB", grown>>20, f.env.MemoryBytes>>20)
+	}
+	t.step("answer again")
+	a.stalls = false
+	a.awaitSeeded()
+}
+
+// settledMemory is the process's own memory in bytes once it has stopped rising, or zero without /proc.
+func (a *sourceAttempt) settledMemory() (size int) {
+	for range 20 {
+		a.runFor(500*time.Millisecond, nil)
+		last := size
+		_, rest, _ := strings.Cut(sourceProc(a.p, "status"), "RssAnon:")
+		if _, err := fmt.Sscan(rest, &size); err != nil {
+			return 0
+		}
+		if size <<= 10; size < last+1<<20 {
+			break
+		}
+	}
+	return size
+}
+
+func sourceProc(p *process, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), name))
+	return string(text)
+}
+
+// sourceTicks is the process's CPU time in hundredths of a second, or zero without /proc.
+func sourceTicks(p *process) int {
+	stat := sourceProc(p, "stat")
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
+	if len(fields) < 13 {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[11])
+	system, _ := strconv.Atoi(fields[12])
+	return user + system
+}
+
+func sourceCancel(t *trial) {
+	f := newSourceFlow(t, plainSchema)
+	for _, busy := range []bool{false, true} {
+		f.seedFew()
+		a := f.start(sourceOptions{unbounded: true})
+		if a.awaitSeeded(); busy {
+			t.step("leave the next Emit unanswered")
+			a.stalls = true
+			f.seed(f.records(400, 32<<10))
+			a.until("a batch of rows", func() bool { return a.stalled })
+		}
+		t.step("cancel Read")
+		a.cancel()
+		// A source that reads on has something to trip over.
+		f.seedFew()
+		t.eventually("the plugin to fall idle after Read was cancelled", func() bool {
+			before := sourceTicks(a.p)
+			time.Sleep(400 * time.Millisecond)
+			return sourceTicks(a.p)-before <= 2
+		})
+		a.p.plan(f.settings)
+		t.must("Ack", func(ctx context.Context) error { return a.p.Ack(ctx, f.saved.all()) })
+		a.close()
+	}
+	f.catchUp(sourceOptions{})
+}
