@@ -25,7 +25,8 @@ type Commands struct {
 	Sink *struct {
 		RoleCommands `json:",inline"`
 		// Read prints the target's rows, one a line.
-		Read string `json:"read"`
+		Read    string `json:"read"`
+		Ordered bool   `json:"ordered"`
 	} `json:"sink"`
 }
 
@@ -59,7 +60,7 @@ func (c Commands) Fill(s *Suite, dir string) error {
 		}
 	}
 	if sink := c.Sink; sink != nil {
-		if s.Sink = (&Sink{Setup: sink.setUp(dir)}); sink.Read == "" {
+		if s.Sink = (&Sink{Setup: sink.setUp(dir), Ordered: sink.Ordered}); sink.Read == "" {
 			return nil
 		}
 		s.Sink.Read = func(ctx context.Context, d Dataset) (rows []json.RawMessage, err error) {

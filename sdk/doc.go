@@ -9,6 +9,8 @@
 //		sdk.Serve(sdk.Connector{Name: "mine", Version: "1.0.0", Sink: sdk.SinkOf(newSink)})
 //	}
 //
+// Package rows beside it serves authors who would rather not use Arrow.
+//
 // A checkpoint has four steps. Sinks stage their work, the hub decides the
 // checkpoint in Raft, each sink's committer commits it, and only then are
 // sources told, by an ack, that they may release data.
