@@ -17,7 +17,7 @@ func sinkSame(t arrow.DataType, want, got any) bool {
 	if want == nil || got == nil {
 		return want == nil && got == nil
 	}
-	if nested, ok := t.(arrow.NestedType); ok {
+	if nested, ok := t.(arrow.NestedType); ok && t.ID() != arrow.EXTENSION {
 		return sinkSameNested(nested, want, got)
 	}
 	if want == got {

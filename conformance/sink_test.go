@@ -71,7 +71,7 @@ func TestBrokenSinksFail(t *testing.T) {
 			t.Parallel()
 			s := sinkToySuite(t, c.kind, c.flaw)
 			if c.flaw == "hangs" {
-				s.Patience = 2 * time.Second
+				s.Patience = 4 * time.Second
 			} else if c.flaw == "hoards" && runtime.GOOS != "linux" {
 				t.Skip("memory is measured only on Linux")
 			}

@@ -130,11 +130,13 @@ func (s *sinkTxToy) Write(_ context.Context, b sdk.SinkBatch) error {
 	if s.flaw == "nulls absent cells" {
 		b.Absent = nil
 	}
-	lines := slices.Collect(bytes.Lines(sinkEntries(b)))
+	text := sinkEntries(b)
 	if s.flaw == "reorders" {
+		lines := slices.Collect(bytes.Lines(text))
 		slices.Reverse(lines)
+		text = bytes.Join(lines, nil)
 	}
-	return s.dir.appendTo(s.file, bytes.Join(lines, nil))
+	return s.dir.appendTo(s.file, text)
 }
 
 func (s *sinkTxToy) Commit(_ context.Context, m sdk.Marker) (err error) {

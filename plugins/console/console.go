@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
+
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/format"
 )
@@ -14,17 +17,24 @@ var Connector = sdk.Connector{
 	Name:    "console",
 	Version: "0.1.0",
 	Summary: "Prints each row as a line of JSON.",
-	Sink:    sdk.SinkOf(newSink),
+	Sink:    sdk.SinkOf(newSink).Carrying(carried...),
 }
 
-const (
-	opColumn = "__op"
-	// writeBytes is how many bytes of whole lines go out in one write.
-	writeBytes = 64 << 10
-)
+var carried = []arrow.DataType{
+	arrow.FixedWidthTypes.Boolean,
+	arrow.PrimitiveTypes.Int8, arrow.PrimitiveTypes.Int16, arrow.PrimitiveTypes.Int32,
+	arrow.PrimitiveTypes.Uint8, arrow.PrimitiveTypes.Uint16, arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Uint64,
+	arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
+	&arrow.Decimal128Type{Precision: 38, Scale: 9}, &arrow.Decimal256Type{Precision: 76, Scale: 20},
+	arrow.BinaryTypes.Binary, &arrow.FixedSizeBinaryType{ByteWidth: 4}, extensions.NewUUIDType(),
+	arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Time32ms, arrow.FixedWidthTypes.Time64ns,
+	arrow.FixedWidthTypes.Timestamp_us, arrow.FixedWidthTypes.Timestamp_ns, &arrow.TimestampType{Unit: arrow.Microsecond},
+	arrow.ListOf(arrow.PrimitiveTypes.Int64), arrow.MapOf(arrow.BinaryTypes.String, arrow.PrimitiveTypes.Float64),
+	arrow.StructOf(arrow.Field{Name: "tags", Type: arrow.ListOf(arrow.BinaryTypes.String), Nullable: true}),
+}
 
-// ops spells the row kinds. An update is shown once, by its new row.
-var ops = map[sdk.RowKind]string{sdk.Insert: "c", sdk.UpdateAfter: "u", sdk.Delete: "d", sdk.Snapshot: "r"}
+// writeBytes is how many bytes of whole lines go out in one write.
+const writeBytes = 64 << 10
 
 // Config is empty: the sink has no settings.
 type Config struct{}
@@ -36,25 +46,13 @@ type sink struct {
 
 func newSink(env *sdk.Env, _ Config) (*sink, error) { return &sink{env: env}, nil }
 
-func (*sink) Plan() sdk.Plan {
-	return sdk.Plan{RowKinds: []sdk.RowKind{sdk.UpdateBefore, sdk.UpdateAfter, sdk.Delete, sdk.Snapshot}}
-}
-
 func (s *sink) Write(_ context.Context, b sdk.SinkBatch) error {
 	if b.Record == nil {
 		return nil
 	}
 	encoder := format.NewRowEncoder(b.Record.Schema())
-	addOp := len(b.Kinds) > 0 && !b.Record.Schema().HasField(opColumn)
 	for row := range int(b.Record.NumRows()) {
-		if len(b.Kinds) > 0 && b.Kinds[row] == sdk.UpdateBefore {
-			continue
-		}
-		s.lines = encoder.AppendRow(s.lines, b.Record, row)
-		if addOp {
-			s.lines = withOp(s.lines, ops[b.Kinds[row]])
-		}
-		s.lines = append(s.lines, '\n')
+		s.lines = append(encoder.AppendRow(s.lines, b.Record, row), '\n')
 		if len(s.lines) >= writeBytes {
 			if err := s.print(); err != nil {
 				return err
@@ -77,13 +75,4 @@ func (s *sink) print() error {
 		return fmt.Errorf("print rows: %w", err)
 	}
 	return nil
-}
-
-// withOp adds the op to the object with which line ends.
-func withOp(line []byte, op string) []byte {
-	line = line[:len(line)-1]
-	if line[len(line)-1] != '{' {
-		line = append(line, ',')
-	}
-	return append(line, `"`+opColumn+`":"`+op+`"}`...)
 }

@@ -15,6 +15,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
@@ -29,7 +31,21 @@ var Connector = sdk.Connector{
 	Version:      "0.1.0",
 	Summary:      "Appends or applies changes to Apache Iceberg tables, exactly once",
 	StateVersion: tokenVersion,
-	Sink:         sdk.SinkOf(newSink),
+	Sink:         sdk.SinkOf(newSink).Carrying(carried...),
+}
+
+// carried leaves out nanoseconds, which format v2 cannot hold.
+var carried = []arrow.DataType{
+	arrow.FixedWidthTypes.Boolean,
+	arrow.PrimitiveTypes.Int8, arrow.PrimitiveTypes.Int16, arrow.PrimitiveTypes.Int32,
+	arrow.PrimitiveTypes.Uint8, arrow.PrimitiveTypes.Uint16, arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Uint64,
+	arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
+	&arrow.Decimal128Type{Precision: 9, Scale: 2}, &arrow.Decimal128Type{Precision: 38, Scale: 9},
+	arrow.BinaryTypes.Binary, &arrow.FixedSizeBinaryType{ByteWidth: 4}, extensions.NewUUIDType(),
+	arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Time64us,
+	arrow.FixedWidthTypes.Timestamp_ms, arrow.FixedWidthTypes.Timestamp_us, &arrow.TimestampType{Unit: arrow.Microsecond},
+	arrow.ListOf(arrow.PrimitiveTypes.Int64), arrow.MapOf(arrow.BinaryTypes.String, arrow.PrimitiveTypes.Float64),
+	arrow.StructOf(arrow.Field{Name: "tags", Type: arrow.ListOf(arrow.BinaryTypes.String), Nullable: true}),
 }
 
 // parallelTables is how many tables are staged or committed at once. The work

@@ -1,0 +1,102 @@
+package iceberg
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+
+	"github.com/runnelhq/runnel/conformance"
+	"github.com/runnelhq/runnel/test/testbed"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	binary := conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-iceberg")
+	t.Run("append on MinIO", func(t *testing.T) {
+		t.Parallel()
+		store := testbed.MinIO(t)
+		conform(t, binary, "append", testbed.SQLCatalog("ice", "sqlite:///"+t.TempDir()+"/catalog.db", store.URL("lake")).WithS3(store))
+	})
+	t.Run("cdc", func(t *testing.T) {
+		t.Parallel()
+		conform(t, binary, "cdc", testbed.EmbeddedCatalog(t.TempDir()))
+	})
+}
+
+func conform(t *testing.T, binary, mode string, c testbed.Catalog) {
+	catalog := map[string]string{}
+	for key, value := range c.Config {
+		catalog[key] = fmt.Sprint(value)
+	}
+	report := conformance.Test(t, conformance.Suite{Binary: binary, Sink: &conformance.Sink{
+		Setup: func(_ context.Context, d conformance.Dataset) (conformance.Settings, error) {
+			return object{"table": c.Name + ".db." + d.Name, "catalog": catalog, "write": object{"mode": mode}}, nil
+		},
+		Read: pyIcebergReader(t, c),
+	}})
+	for _, name := range report.With(conformance.NotChecked) {
+		if name != "sink/previous-version" && name != "sink/secrets" {
+			t.Errorf("%s was not checked", name)
+		}
+	}
+}
+
+// serveRows answers each table's name with a line of JSON.
+const serveRows = `
+import base64, json, sys
+from pyiceberg.catalog import load_catalog
+from pyiceberg.exceptions import NoSuchTableError
+
+def spell(value):
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+catalog = load_catalog(sys.argv[1], **json.loads(sys.argv[2]))
+for name in sys.stdin:
+    try:
+        answer = {"rows": catalog.load_table(name.strip()).scan().to_arrow().to_pylist()}
+    except NoSuchTableError:
+        answer = {}
+    except Exception as error:
+        answer = {"error": repr(error)}
+    print(json.dumps(answer, default=spell), flush=True)
+`
+
+// pyIcebergReader keeps one Python for all reads, since a start costs more than most cases.
+func pyIcebergReader(t *testing.T, c testbed.Catalog) func(context.Context, conformance.Dataset) ([]json.RawMessage, error) {
+	python, err := testbed.FindPython()
+	if err != nil {
+		testbed.Python(t, "") // skips or fails, as the test bed is set to
+	}
+	cmd := exec.CommandContext(t.Context(), python, "-c", serveRows, c.Name, toJSON(t, c.PyIceberg))
+	cmd.Env, cmd.Stderr = testbed.Env(), os.Stderr
+	names, err := cmd.StdinPipe()
+	must(t, err)
+	out, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+
+	var mu sync.Mutex
+	answers := json.NewDecoder(out)
+	return func(_ context.Context, d conformance.Dataset) ([]json.RawMessage, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		var answer struct {
+			Rows  []json.RawMessage
+			Error string
+		}
+		if _, err := fmt.Fprintln(names, "db."+d.Name); err != nil {
+			return nil, err
+		} else if err := answers.Decode(&answer); err != nil {
+			return nil, err
+		} else if answer.Error != "" {
+			return nil, errors.New(answer.Error)
+		}
+		return answer.Rows, nil
+	}
+}
