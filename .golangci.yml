@@ -37,6 +37,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/plugins/**"]
           allow:
+            - github.com/runnelhq/runnel/conformance
             - github.com/runnelhq/runnel/plugins
             - github.com/runnelhq/runnel/sdk
             - github.com/runnelhq/runnel/internal
@@ -48,6 +49,7 @@ linters:
           files: ["${config-path}/plugins/**", "!$test"]
           deny:
             - {pkg: github.com/runnelhq/runnel/sdk/host, desc: only a plugin's tests launch plugins}
+            - {pkg: github.com/runnelhq/runnel/conformance, desc: only a plugin's tests launch plugins}
         conformance:
           list-mode: lax
           files: ["${config-path}/conformance/**"]

@@ -203,12 +203,10 @@ func (a *sourceAttempt) runFor(d time.Duration, done func() bool) {
 // awaitSeeded runs an unbounded flow until a checkpoint has every record.
 func (a *sourceAttempt) awaitSeeded() {
 	a.until("the seeded records", func() bool { return a.ended || len(a.saved.rows) == len(a.seeded) })
-	if a.ended && len(a.saved.rows) < len(a.seeded) {
+	if len(a.saved.rows) < len(a.seeded) {
 		a.needMore()
 	}
-	if !a.dead {
-		a.wantAll(a.saved.rows)
-	}
+	a.wantAll(a.saved.rows)
 }
 
 func (a *sourceAttempt) awaitEnd() {

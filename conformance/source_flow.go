@@ -112,7 +112,7 @@ func (f *sourceFlow) seed(records []sourceRecord) {
 
 // needMore ends the case for a source of a fixed input that has come to its end.
 func (f *sourceFlow) needMore() {
-	if !f.follows && !f.t.can("splits") && len(f.saved.list(true)) > 0 {
+	if !f.follows && !f.t.can("splits") && f.saved.decided && len(f.saved.list(false)) == 0 {
 		f.t.notChecked("the source has finished its only split, and the rest of the case takes one that reads records which come later")
 	}
 }

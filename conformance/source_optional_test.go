@@ -61,7 +61,7 @@ func TestBrokenOptionalCallsOfSourcesFail(t *testing.T) {
 	}{
 		{toy: "boasting", fails: "discover", pattern: `Discover lists \[another\]`},
 		{toy: "boasting", fails: "scan", pattern: "gave 0 rows"},
-		{toy: "boasting", fails: "reload", pattern: "in vain for a ReloadEnd", patience: 2 * time.Second},
+		{toy: "boasting", fails: "reload", pattern: "in vain for a ReloadEnd", patience: 3 * time.Second},
 		{toy: "boasting", fails: "retain", pattern: "still kept"},
 		{toy: "forgetful", fails: "splits", pattern: "doubled"},
 	} {

@@ -19,10 +19,7 @@ func sourceBackPressure(t *trial) {
 	a := f.start(sourceOptions{unbounded: true})
 	a.awaitSeeded()
 
-	t.step("leave the next Emit unanswered")
-	a.stalls = true
-	f.seed(f.records(filling/recordBytes, recordBytes))
-	a.until("a batch of rows", func() bool { return a.stalled })
+	a.stallOn(f.records(filling/recordBytes, recordBytes))
 	before := a.settledMemory()
 	f.seed(f.records(surplus/recordBytes, recordBytes))
 	if grown := a.settledMemory() - before; grown > surplus*3/4 {
@@ -31,6 +28,15 @@ func sourceBackPressure(t *trial) {
 	t.step("answer again")
 	a.stalls = false
 	a.awaitSeeded()
+}
+
+// stallOn seeds records, and leaves their first batch unanswered.
+func (a *sourceAttempt) stallOn(records []sourceRecord) {
+	a.t.step("leave the next Emit unanswered")
+	a.stalls = true
+	a.seed(records)
+	a.until("a batch of rows", func() bool { return a.stalled || a.ended })
+	a.needMore()
 }
 
 // settledMemory is the process's own memory in bytes once it has stopped rising, or zero without /proc.
@@ -72,10 +78,7 @@ func sourceCancel(t *trial) {
 		f.seedFew()
 		a := f.start(sourceOptions{unbounded: true})
 		if a.awaitSeeded(); busy {
-			t.step("leave the next Emit unanswered")
-			a.stalls = true
-			f.seed(f.records(400, 32<<10))
-			a.until("a batch of rows", func() bool { return a.stalled })
+			a.stallOn(f.records(400, 32<<10))
 		}
 		t.step("cancel Read")
 		a.cancel()

@@ -7,6 +7,7 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
+// ack tells the source of the last checkpoint.
 func (a *sourceAttempt) ack() {
 	if a.unacked = false; a.t.can("ack") {
 		splits := a.saved.all()
@@ -14,6 +15,7 @@ func (a *sourceAttempt) ack() {
 	}
 }
 
+// enumerate asks for splits. Only a first call has restored.
 func (a *sourceAttempt) enumerate(restored *sdk.Restored) {
 	req := sdk.SplitsRequest{Restored: restored}
 	for _, split := range a.saved.list(true) {

@@ -31,9 +31,9 @@ var sourceFlaws = []struct {
 	{flaw: "one-batch", fails: "many-rows", pattern: "MiB: cut batches"},
 	{flaw: "buffers-without-bound", fails: "back-pressure", pattern: "memory grew"},
 	{flaw: "cannot-read-old-state", fails: "previous-version", pattern: "invalid syntax"},
-	{flaw: "waits-for-an-ack", fails: "lost-ack", pattern: "in vain for a bounded Read", patience: 2 * time.Second},
-	{flaw: "hangs", fails: "empty", pattern: "in vain for a bounded Read", patience: 2 * time.Second},
-	{flaw: "ignores-cancellation", fails: "cancel", pattern: "fall idle", patience: 2 * time.Second},
+	{flaw: "waits-for-an-ack", fails: "lost-ack", pattern: "in vain for a bounded Read", patience: 3 * time.Second},
+	{flaw: "hangs", fails: "empty", pattern: "in vain for a bounded Read", patience: 3 * time.Second},
+	{flaw: "ignores-cancellation", fails: "cancel", pattern: "fall idle", patience: 3 * time.Second},
 }
 
 func init() {

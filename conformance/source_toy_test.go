@@ -92,6 +92,9 @@ func (s *sourceToy) offset(position []byte) (at int64, err error) {
 }
 
 func (s sourceAckingToy) Ack(_ context.Context, splits []sdk.Split) error {
+	if len(splits) == 0 {
+		return nil
+	}
 	at, err := s.offset(splits[0].Position)
 	if err != nil {
 		return err

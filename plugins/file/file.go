@@ -20,7 +20,7 @@ var Connector = sdk.Connector{
 	Version:      "0.1.0",
 	Summary:      "Reads files of JSON lines, local or in S3, as they arrive and grow.",
 	StateVersion: stateVersion,
-	Source:       sdk.SourceOf(newSource),
+	Source:       sdk.SourceOf(newSource).Carrying(format.Types()...),
 }
 
 // Config holds the source's settings.

@@ -5,7 +5,10 @@
 // which a position must move, and buffer for each partition apart.
 package kafka
 
-import "github.com/runnelhq/runnel/sdk"
+import (
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/format"
+)
 
 // Connector is the plugin.
 var Connector = sdk.Connector{
@@ -13,5 +16,5 @@ var Connector = sdk.Connector{
 	Version:      "0.1.0",
 	Summary:      "Reads the committed records of Kafka topics, as JSON or raw bytes.",
 	StateVersion: positionVersion,
-	Source:       sdk.SourceOf(newSource),
+	Source:       sdk.SourceOf(newSource).Carrying(format.Types()...),
 }

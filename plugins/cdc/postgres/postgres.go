@@ -7,7 +7,11 @@
 // in memory, and none comes before its key's row.
 package postgres
 
-import "github.com/runnelhq/runnel/sdk"
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/runnelhq/runnel/sdk"
+)
 
 // Connector is the plugin.
 var Connector = sdk.Connector{
@@ -15,5 +19,10 @@ var Connector = sdk.Connector{
 	Version:      "0.1.0",
 	Summary:      "Loads PostgreSQL tables, and then follows their changes by logical replication.",
 	StateVersion: positionVersion,
-	Source:       sdk.SourceOf(newSource),
+	Source: sdk.SourceOf(newSource).Carrying(
+		arrow.FixedWidthTypes.Boolean, arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
+		&arrow.Decimal128Type{Precision: 38, Scale: 10}, arrow.BinaryTypes.Binary, arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Time64us,
+		&arrow.TimestampType{Unit: arrow.Microsecond}, arrow.FixedWidthTypes.Timestamp_us,
+		arrow.ListOf(arrow.PrimitiveTypes.Int64), arrow.ListOf(arrow.BinaryTypes.String),
+	),
 }
