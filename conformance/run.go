@@ -55,9 +55,10 @@ func Test(t *testing.T, s Suite) Report {
 	t.Helper()
 	report, err := Run(t.Context(), s, func(r Result) {
 		t.Run(r.Case, func(t *testing.T) {
-			if r.Outcome == Failed {
+			switch r.Outcome {
+			case Failed:
 				t.Error(r.Explain())
-			} else if r.Outcome == NotChecked {
+			case NotChecked:
 				t.Log(NotChecked, "-", r.Detail)
 			}
 		})

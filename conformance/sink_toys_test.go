@@ -141,6 +141,7 @@ func (s *sinkTxToy) Write(_ context.Context, b sdk.SinkBatch) error {
 
 func (s *sinkTxToy) Commit(_ context.Context, m sdk.Marker) (err error) {
 	defer s.lock.Close()
+	s.env.Progress()
 	if s.flaw == "ignores fencing" {
 		s.head, err = s.dir.head()
 	}

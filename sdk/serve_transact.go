@@ -46,6 +46,14 @@ func (s *sinkServer) Transact(stream pb.SinkService_TransactServer) error {
 	if _, err := stream.Recv(); !errors.Is(err, io.EOF) {
 		return errors.Join(errors.New("the hub did not commit the transaction"), err)
 	}
+	// A long commit may still say that it is getting somewhere.
+	s.server.replies.attach(func(m *pb.WriteResponse) error {
+		if !m.GetProgress() {
+			return errors.New("the transaction's rows are settled")
+		}
+		return stream.Send(asTransactResponse(m))
+	})
+	defer s.server.replies.attach(nil)
 	err = sink.Commit(ctx, Marker{Generation: c.Generation, N: c.N})
 	committed = err == nil
 	return err
