@@ -23,12 +23,16 @@ import (
 func TestPlanOfKeyedModes(t *testing.T) {
 	t.Parallel()
 	for want, settings := range map[string]object{
-		"&{[id]   false false}":   {"upsertKeys": []string{"id"}},
-		"&{[] __op  false true}":  cdc(object{"delete": "ignore"}),
-		"&{[] op n<0 true false}": cdc(object{"opColumn": "op", "deleteWhen": "n<0", "scd": object{"type": 2}}),
-		"<nil>":                   nil,
+		"&{[id]   false false }":   {"upsertKeys": []string{"id"}},
+		"&{[] __op  false true }":  cdc(object{"delete": "ignore"}),
+		"&{[] op n<0 true false }": cdc(object{"opColumn": "op", "deleteWhen": "n<0", "scd": object{"type": 2}}),
+		"<nil>":                    nil,
 	} {
-		wantEqual(t, "plan", fmt.Sprint(newLake(t).start(settings).Plan().Keyed), want)
+		keyed := newLake(t).start(settings).Plan().Keyed
+		if keyed != nil {
+			keyed.Form = "" // opaque
+		}
+		wantEqual(t, "plan", fmt.Sprint(keyed), want)
 	}
 }
 
