@@ -3,16 +3,13 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +22,11 @@ import (
 //go:embed all:scaffold
 var scaffold embed.FS
 
-const sdkModule = "github.com/runnelhq/runnel"
+const (
+	sdkModule = "github.com/runnelhq/runnel"
+	// goVersion is the least that the SDK builds with.
+	goVersion = "1.26.0"
+)
 
 func newPluginCommand() *cobra.Command {
 	var dir, sdkPath string
@@ -33,8 +34,8 @@ func newPluginCommand() *cobra.Command {
 		Use:   "new NAME",
 		Short: "Write a Go module with a working source and sink, and their conformance test",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return newPlugin(cmd.Context(), args[0], cmp.Or(dir, "runnel-plugin-"+args[0]), sdkPath)
+		RunE: func(_ *cobra.Command, args []string) error {
+			return newPlugin(args[0], cmp.Or(dir, "runnel-plugin-"+args[0]), sdkPath)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", "", "the `folder` to make (default runnel-plugin-NAME)")
@@ -42,7 +43,7 @@ func newPluginCommand() *cobra.Command {
 	return cmd
 }
 
-func newPlugin(ctx context.Context, name, dir, sdkPath string) error {
+func newPlugin(name, dir, sdkPath string) error {
 	builtin, _ := catalog.Builtin()
 	if !sdk.ValidName(name) {
 		return usageError{fmt.Errorf("%q cannot name a plugin: use lower-case letters, digits and \"-\", and begin with a letter", name)}
@@ -70,12 +71,11 @@ func newPlugin(ctx context.Context, name, dir, sdkPath string) error {
 	if err != nil {
 		return err
 	}
-	tidy := exec.CommandContext(ctx, "go", "mod", "tidy")
-	tidy.Dir = dir
-	if out, err := tidy.CombinedOutput(); err != nil {
-		return fmt.Errorf("the plugin is written, but `go mod tidy` failed in %s; run it there once that is mended: %w\n%s", dir, err, out)
+	build := "go build && go test"
+	if files["go.sum"] == nil {
+		build = "go mod tidy && " + build
 	}
-	fmt.Printf("Wrote %s. Next:\n  cd %s\n  go build && go test\n  runnel run flow.yaml --plugin ./runnel-plugin-%s --until-idle\n", dir, shellWord(dir), name)
+	fmt.Printf("Wrote %s. Next:\n  cd %s\n  %s\n  runnel run flow.yaml --plugin ./runnel-plugin-%s --until-idle\n", dir, shellWord(dir), build, name)
 	return nil
 }
 
@@ -84,9 +84,9 @@ var released = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[a-z]+\.?\d*)?$`)
 
 // moduleFiles returns go.mod and, for a checkout, its go.sum.
 func moduleFiles(name, sdkPath string) (map[string][]byte, error) {
-	head := fmt.Sprintf("module runnel-plugin-%s\n\nrequire %s ", name, sdkModule)
+	module := "module runnel-plugin-" + name + "\n"
 	if sdkPath == "" && released.MatchString(version()) {
-		return map[string][]byte{"go.mod": []byte(head + version() + "\n")}, nil
+		return map[string][]byte{"go.mod": fmt.Appendf(nil, "%s\ngo %s\n\nrequire %s %s\n", module, goVersion, sdkModule, version())}, nil
 	}
 	fix := fmt.Errorf("--sdk %s is no checkout of Runnel", sdkPath)
 	if sdkPath == "" {
@@ -97,9 +97,11 @@ func moduleFiles(name, sdkPath string) (map[string][]byte, error) {
 	sdkPath, _ = filepath.Abs(sdkPath)
 	mod, _ := os.ReadFile(filepath.Join(sdkPath, "go.mod"))
 	sums, err := os.ReadFile(filepath.Join(sdkPath, "go.sum"))
-	if err != nil || !bytes.HasPrefix(mod, []byte("module "+sdkModule+"\n")) {
+	requirements, ours := bytes.CutPrefix(mod, []byte("module "+sdkModule+"\n"))
+	if err != nil || !ours {
 		return nil, usageError{fix}
 	}
-	replaced := fmt.Sprintf("%sv0.0.0\n\nreplace %s => %s\n", head, sdkModule, strconv.Quote(sdkPath))
-	return map[string][]byte{"go.mod": []byte(replaced), "go.sum": sums}, nil
+	// With the checkout's own requirements it builds at once. `go mod tidy` drops those that it does not use.
+	mod = fmt.Appendf(nil, "%s%s\nrequire %s v0.0.0\n\nreplace %[3]s => %q\n", module, requirements, sdkModule, sdkPath)
+	return map[string][]byte{"go.mod": mod, "go.sum": sums}, nil
 }

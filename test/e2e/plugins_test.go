@@ -59,7 +59,7 @@ func TestAScaffoldedPluginPassesTheSuiteAndRunsInAFlow(t *testing.T) {
 		must(t, err)
 		lines = append(lines, strings.Fields(string(text))...)
 	}
-	wantSame(t, "rows", lines, []string{`{"id":1,"item":"kettle","amount":70.5}`, `{"id":3,"item":"lamp","amount":120.0}`})
+	wantSame(t, "rows", lines, []string{`{"id":1,"item":"kettle","amount":70.5}`, `{"id":3,"item":"lamp","amount":120}`})
 }
 
 func TestARoguePluginCostsOnlyItsFlowAndIsNamed(t *testing.T) {

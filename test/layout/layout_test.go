@@ -4,7 +4,9 @@ package layout
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -63,6 +65,27 @@ func TestHubLinksNoConnector(t *testing.T) {
 
 func TestSDKRootLinksNoneOfItsSiblings(t *testing.T) {
 	refuseLinks(t, module+"/sdk", module+"/sdk/format", module+"/sdk/host", module+"/sdk/client", module+"/internal")
+}
+
+func TestEveryPluginIsHeldToTheConformanceSuite(t *testing.T) {
+	programs, _ := filepath.Glob(filepath.Join(testbed.Checkout(t), "cmd", "runnel-plugin-*"))
+	if len(programs) == 0 {
+		t.Fatal("found no plugin")
+	}
+	var tests []string
+	for _, dir := range strings.Split(strings.TrimSpace(goTool(t, "list", "-f", "{{.Dir}}", module+"/plugins/...")), "\n") {
+		if text, err := os.ReadFile(filepath.Join(dir, "conformance_test.go")); err == nil {
+			tests = append(tests, string(text))
+		}
+	}
+	for _, program := range programs {
+		pkg := `"` + module + "/cmd/" + filepath.Base(program) + `"`
+		if !slices.ContainsFunc(tests, func(text string) bool {
+			return strings.Contains(text, pkg) && strings.Contains(text, "func TestConformance") && strings.Contains(text, "conformance.NotChecked")
+		}) {
+			t.Errorf("no conformance_test.go under plugins builds %s, runs the suite, and says which cases may go unchecked", pkg)
+		}
+	}
 }
 
 // A replace line breaks go install, and does not reach plugins that import the SDK.
