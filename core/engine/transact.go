@@ -35,8 +35,8 @@ type spooler struct {
 func (s *spooler) Write(rows host.Rows, n uint64, target *arrow.Schema) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.ctx.Err(); err != nil {
-		return err
+	if s.ctx.Err() != nil {
+		return s.ctx.Err()
 	} else if s.spool == nil {
 		// Epochs never repeat within a flow, so neither does this name.
 		s.spool, err = spool.Create(s.spoolDir(), fmt.Sprintf("%d-%d.spool", s.id.Epoch, n))
