@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -40,6 +41,17 @@ type RoleCommands struct {
 
 // Fill gives a suite the hooks that run these commands in a folder.
 func (c Commands) Fill(s *Suite, dir string) error {
+	text, _ := json.Marshal(c)
+	var settings struct {
+		Source, Sink struct{ Settings json.RawMessage }
+	}
+	_ = json.Unmarshal(text, &settings)
+	for _, match := range variable.FindAllSubmatch(slices.Concat(settings.Source.Settings, settings.Sink.Settings), -1) {
+		name := string(match[1])
+		if _, set := os.LookupEnv(name); !set && name != "NAME" && name != "DIR" {
+			return fmt.Errorf("the settings name the variable %s, which is not set: export it", name)
+		}
+	}
 	if source := c.Source; source != nil {
 		if source.Seed == "" {
 			return errors.New("source.seed is missing: give the command that adds the records on its standard input")
@@ -85,9 +97,7 @@ func (c RoleCommands) setUp(dir string) func(context.Context, Dataset) (Settings
 			name := string(match[2 : len(match)-1])
 			value, set := map[string]string{"NAME": d.Name, "DIR": d.Dir}[name]
 			if !set {
-				if value, set = os.LookupEnv(name); !set {
-					err = fmt.Errorf("the settings name the variable %s, which is not set", name)
-				}
+				value = os.Getenv(name)
 			}
 			quoted, _ := json.Marshal(value)
 			return quoted[1 : len(quoted)-1]

@@ -28,7 +28,7 @@ func Run(ctx context.Context, s Suite, each func(Result)) (Report, error) {
 		if ctx.Err() != nil || !always && !picked.MatchString(string(r)+"/"+c.name) {
 			return
 		}
-		if result, applied := try(ctx, s, described, r, c); applied {
+		if result, applied := try(ctx, s, described, r, c); applied && ctx.Err() == nil {
 			if report.Results = append(report.Results, result); each != nil {
 				each(result)
 			}
@@ -46,6 +46,9 @@ func Run(ctx context.Context, s Suite, each func(Result)) (Report, error) {
 		for _, c := range slices.Concat(roleCases, sinkCases) {
 			add(sinkRole, c, false)
 		}
+	}
+	if ctx.Err() == nil && len(report.Results) == 1 && report.Results[0].Outcome == Passed && !picked.MatchString(report.Results[0].Case) {
+		return report, fmt.Errorf("no case of this plugin matches %q; without a pattern, all are listed", s.Run)
 	}
 	return report, ctx.Err()
 }

@@ -23,7 +23,9 @@ func (s *sinkServer) Transact(stream pb.SinkService_TransactServer) error {
 		return err
 	}
 	ctx, c := stream.Context(), checkpointFromWire(first.GetCheckpoint())
+	s.progressOnly(stream)
 	marker, err := sink.Begin(ctx)
+	s.server.replies.attach(nil)
 	if err != nil {
 		return err
 	}
@@ -43,20 +45,24 @@ func (s *sinkServer) Transact(stream pb.SinkService_TransactServer) error {
 	if err := s.fill(stream, sink, c); err != nil {
 		return err
 	}
-	if _, err := stream.Recv(); !errors.Is(err, io.EOF) {
+	if req, err := stream.Recv(); !req.GetCommit() {
 		return errors.Join(errors.New("the hub did not commit the transaction"), err)
 	}
-	// A long commit may still say that it is getting somewhere.
-	s.server.replies.attach(func(m *pb.WriteResponse) error {
-		if !m.GetProgress() {
-			return errors.New("the transaction's rows are settled")
-		}
-		return stream.Send(asTransactResponse(m))
-	})
+	s.progressOnly(stream)
 	defer s.server.replies.attach(nil)
 	err = sink.Commit(ctx, Marker{Generation: c.Generation, N: c.N})
 	committed = err == nil
 	return err
+}
+
+// progressOnly serves Begin and Commit, which may be slow, and can refuse no row.
+func (s *sinkServer) progressOnly(stream pb.SinkService_TransactServer) {
+	s.server.replies.attach(func(m *pb.WriteResponse) error {
+		if !m.GetProgress() {
+			return errors.New("a transactional sink may refuse and print only in Write and Flush")
+		}
+		return stream.Send(asTransactResponse(m))
+	})
 }
 
 // fill writes a transaction's batches, and says when no refusal can follow.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -68,7 +69,7 @@ func testPluginCommand() *cobra.Command {
 
 func program(path string) (string, error) {
 	if _, err := os.Stat(path); err != nil {
-		return "", err
+		return "", fmt.Errorf("there is no plugin at %s: build it, or correct the path", path)
 	}
 	return filepath.Abs(path)
 }
@@ -81,7 +82,8 @@ func readCommands(path string, into *conformance.Suite) error {
 	var commands conformance.Commands
 	if err := yaml.UnmarshalWithOptions(text, &commands, yaml.Strict()); err != nil {
 		// Without the lines around, which may hold a password.
-		return fmt.Errorf("%s: %s", path, yaml.FormatError(err, false, false))
+		return fmt.Errorf("%s: %s. A source has settings, setup, seed and discard, and a sink settings, setup, read and ordered",
+			path, strings.TrimSpace(yaml.FormatError(err, false, false)))
 	}
 	if err := commands.Fill(into, filepath.Dir(path)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)

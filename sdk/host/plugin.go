@@ -134,6 +134,8 @@ func (p *Plugin) start(ctx context.Context) error {
 			problem = fmt.Sprintf("it speaks protocol %s, and this Runnel speaks %d: use a release of the plugin that is made for it", other[1], wire.Protocol)
 		} else if printed, ok := strings.CutPrefix(problem, "Unrecognized remote plugin message: "); ok && printed != "" {
 			problem = fmt.Sprintf("it printed %.200q where its handshake belongs: a plugin must log to standard error", printed)
+		} else if ok {
+			problem = "it ended before its handshake; what it printed is in the log"
 		}
 		return sdk.Fatalf("start plugin %s: %s%s", p.opts.Binary, problem, p.stderr.lastWords())
 	}

@@ -17,6 +17,7 @@ type Transaction struct {
 	stream   pb.SinkService_TransactClient
 	targets  targets
 	prepared chan struct{}
+	settled  bool // only receive uses it
 	done     chan struct{}
 	// err is set before done closes. It is io.EOF if the sink ended the stream well.
 	err   error
@@ -32,6 +33,9 @@ func (p *Plugin) Begin(ctx context.Context, c sdk.Checkpoint, replies Replies) (
 	_ = stream.Send(&pb.TransactRequest{Checkpoint: checkpointToWire(c)}) // Recv returns the cause
 	early := sdk.Fatalf("plugin %s broke the protocol: it did not see a transaction through", p.Name)
 	r, err := stream.Recv()
+	for ; r.GetProgress(); r, err = stream.Recv() {
+		_ = p.reply(replies, r) // progress cannot fail
+	}
 	switch {
 	case errors.Is(err, io.EOF) || err == nil && r.GetBegun() == nil:
 		return nil, early
@@ -41,7 +45,7 @@ func (p *Plugin) Begin(ctx context.Context, c sdk.Checkpoint, replies Replies) (
 		_, _ = stream.Recv() // its end
 		return nil, nil
 	}
-	t := &Transaction{stream: stream, targets: targets{}, prepared: make(chan struct{}, 1), done: make(chan struct{}), early: early}
+	t := &Transaction{stream: stream, targets: targets{}, prepared: make(chan struct{}), done: make(chan struct{}), early: early}
 	go func() {
 		defer close(t.done)
 		for t.err == nil {
@@ -58,8 +62,11 @@ func (t *Transaction) receive(p *Plugin, replies Replies) error {
 		return err
 	case err != nil:
 		return p.failed(err)
-	case r.GetPrepared() && len(t.prepared) == 0:
-		t.prepared <- struct{}{}
+	case t.settled && (r.GetPrepared() || r.GetRefused() != nil):
+		return sdk.Fatalf("plugin %s broke the protocol: it went on with a transaction's rows after saying that they were prepared", p.Name)
+	case r.GetPrepared():
+		t.settled = true
+		close(t.prepared)
 	}
 	return p.reply(replies, r)
 }
@@ -99,6 +106,7 @@ func (t *Transaction) Commit() error {
 		return t.ended()
 	default:
 	}
+	_ = t.stream.Send(&pb.TransactRequest{Commit: true})
 	_ = t.stream.CloseSend()
 	if <-t.done; errors.Is(t.err, io.EOF) {
 		return nil

@@ -4,9 +4,12 @@
 package rows
 
 import (
+	"bytes"
 	"context"
+	"encoding"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -24,6 +27,7 @@ const (
 // Emit takes one record, and the position just past it. The record is a []byte or
 // json.RawMessage with a JSON object, or a value that encoding/json makes one of. Its
 // columns are inferred as from any JSON; one that does not parse or fit is rejected.
+// A value that encoding/json refuses, such as a NaN, fails the flow.
 type Emit[P any] func(record any, next P) error
 
 // Source makes a source with one split from a function that emits all that follows a
@@ -62,6 +66,9 @@ func (s *source[P]) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.O
 
 // Read polls one split as [Source] does, for a source that has methods of its own.
 func Read[P any](ctx context.Context, env *sdk.Env, c format.Config, split sdk.Split, out sdk.Output, poll func(ctx context.Context, from P, emit Emit[P]) error) error {
+	if field := hiddenField(reflect.TypeFor[P]()); field != "" {
+		return sdk.Fatalf("the source's position has the field %s, which JSON would not keep, so rows would be read again: export it", field)
+	}
 	decoder, err := format.NewJSON(c, split.Dataset, out)
 	if err != nil {
 		return err
@@ -81,12 +88,17 @@ func Read[P any](ctx context.Context, env *sdk.Env, c format.Config, split sdk.S
 	})
 	for {
 		var from P
-		if err := DecodePosition(g.position(), &from); err != nil {
+		began := g.position()
+		if err := DecodePosition(began, &from); err != nil {
 			return err
 		}
 		err := poll(ctx, from, func(record any, next P) error { return g.add(ctx, record, sdk.EncodeState(positionVersion, next)) })
-		if err == nil {
-			err = g.flush(ctx)
+		if failed := g.flush(ctx); failed != nil {
+			err = failed
+		} else if err != nil && !sdk.IsFatal(err) && ctx.Err() == nil && !bytes.Equal(began, g.position()) {
+			// A restart would drop what this poll got, and a system that often fails would never be read.
+			env.Log.Warn("a poll failed part of the way, and goes on from there", "error", err)
+			continue
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -96,6 +108,25 @@ func Read[P any](ctx context.Context, env *sdk.Env, c format.Config, split sdk.S
 			return err
 		}
 	}
+}
+
+// hiddenField returns a field of a struct that encoding/json passes over unasked, or "".
+func hiddenField(t reflect.Type) string {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	self := reflect.PointerTo(t)
+	if t.Kind() != reflect.Struct || self.Implements(reflect.TypeFor[json.Marshaler]()) || self.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		return ""
+	}
+	for f := range t.Fields() {
+		if !f.IsExported() && !f.Anonymous {
+			return f.Name
+		} else if f.Type.Kind() == reflect.Struct && hiddenField(f.Type) != "" {
+			return f.Name + "." + hiddenField(f.Type)
+		}
+	}
+	return ""
 }
 
 // DecodePosition reads a position that [Read] has written, such as one given to Ack.

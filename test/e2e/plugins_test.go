@@ -47,6 +47,7 @@ func TestAScaffoldedPluginPassesTheSuiteAndRunsInAFlow(t *testing.T) {
 			t.Errorf("with commands for hooks: %+v", report)
 		}
 	}
+	p.launch("plugins", "test", "runnel-plugin-acme", "--run", "misspelt").wantExit(2)
 	wantWords(t, p.output("plugins", "test", "runnel-plugin-acme"), "plugin/description", "passed", "not checked")
 
 	for range 2 {

@@ -799,7 +799,9 @@ type TransactRequest struct {
 	// No more batches follow; the sink answers `prepared`.
 	Last bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
 	// As in WriteRequest, for each transaction anew.
-	TargetSchema  []byte `protobuf:"bytes,5,opt,name=target_schema,json=targetSchema,proto3" json:"target_schema,omitempty"`
+	TargetSchema []byte `protobuf:"bytes,5,opt,name=target_schema,json=targetSchema,proto3" json:"target_schema,omitempty"`
+	// Follows `prepared`. The sink commits the rows with the marker, and ends the stream.
+	Commit        bool `protobuf:"varint,6,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,6 +869,13 @@ func (x *TransactRequest) GetTargetSchema() []byte {
 		return x.TargetSchema
 	}
 	return nil
+}
+
+func (x *TransactRequest) GetCommit() bool {
+	if x != nil {
+		return x.Commit
+	}
+	return false
 }
 
 type TransactResponse struct {
@@ -974,7 +983,7 @@ type TransactResponse_Refused struct {
 }
 
 type TransactResponse_Prepared struct {
-	// Every refusal has been sent. The hub stores them, then closes the stream.
+	// Every refusal has been sent. The hub stores them, then sends `commit`.
 	Prepared bool `protobuf:"varint,2,opt,name=prepared,proto3,oneof"`
 }
 
@@ -1101,7 +1110,7 @@ const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"\x0eCommitResponse\"@\n" +
 	"\fAbortRequest\x120\n" +
 	"\x04last\x18\x01 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\x04last\"\x0f\n" +
-	"\rAbortResponse\"\xd3\x01\n" +
+	"\rAbortResponse\"\xeb\x01\n" +
 	"\x0fTransactRequest\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x125\n" +
 	"\x06header\x18\x02 \x01(\v2\x1d.runnel.plugin.v1.BatchHeaderR\x06header\x12<\n" +
@@ -1109,7 +1118,8 @@ const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"checkpoint\x18\x03 \x01(\v2\x1c.runnel.plugin.v1.CheckpointR\n" +
 	"checkpoint\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\x12#\n" +
-	"\rtarget_schema\x18\x05 \x01(\fR\ftargetSchema\"\xdc\x01\n" +
+	"\rtarget_schema\x18\x05 \x01(\fR\ftargetSchema\x12\x16\n" +
+	"\x06commit\x18\x06 \x01(\bR\x06commit\"\xdc\x01\n" +
 	"\x10TransactResponse\x124\n" +
 	"\arefused\x18\x01 \x01(\v2\x18.runnel.plugin.v1.RejectH\x00R\arefused\x12\x1c\n" +
 	"\bprepared\x18\x02 \x01(\bH\x00R\bprepared\x12/\n" +

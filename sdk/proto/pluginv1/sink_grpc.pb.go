@@ -46,8 +46,8 @@ type SinkServiceClient interface {
 	// Removes what earlier epochs staged after their last decided checkpoint.
 	Abort(ctx context.Context, in *AbortRequest, opts ...grpc.CallOption) (*AbortResponse, error)
 	// Takes the place of Write and Commit for a transactional sink: a checkpoint,
-	// then its batches, then `last`. Closing the stream after that commits them with
-	// the marker; any other end of it rolls them back.
+	// then its batches, then `last`, then `commit`. A stream that ends before
+	// `commit` rolls them back.
 	Transact(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TransactRequest, TransactResponse], error)
 }
 
@@ -144,8 +144,8 @@ type SinkServiceServer interface {
 	// Removes what earlier epochs staged after their last decided checkpoint.
 	Abort(context.Context, *AbortRequest) (*AbortResponse, error)
 	// Takes the place of Write and Commit for a transactional sink: a checkpoint,
-	// then its batches, then `last`. Closing the stream after that commits them with
-	// the marker; any other end of it rolls them back.
+	// then its batches, then `last`, then `commit`. A stream that ends before
+	// `commit` rolls them back.
 	Transact(grpc.BidiStreamingServer[TransactRequest, TransactResponse]) error
 	mustEmbedUnimplementedSinkServiceServer()
 }
