@@ -68,18 +68,16 @@ func (c *committer) commit(ctx context.Context, at sdk.Checkpoint, tokens []sdk.
 	if err != nil {
 		return err
 	}
-	if c.shape.Sink.Spooled {
-		before := c.stored()
-		if err = c.recordCommit(at); err == nil {
-			c.settled(before)
-		}
+	committed := state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}}
+	if !c.shape.Sink.Spooled {
+		return c.apply(committed)
+	}
+	before := c.stored()
+	if err := c.apply(committed); err != nil {
 		return err
 	}
-	return c.recordCommit(at)
-}
-
-func (c *committer) recordCommit(at sdk.Checkpoint) error {
-	return c.apply(state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}})
+	c.settled(before)
+	return nil
 }
 
 // evolve settles a proposed schema between a dataset's owner and its target.

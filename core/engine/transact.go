@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"sync"
 	"time"
@@ -88,11 +87,9 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 	defer rollBack()
 	refusals := &keeper{attempt: c.attempt, meter: &meter{}, name: fmt.Sprint("commit", at.N), warned: map[string]time.Time{}}
 	defer refusals.discard()
-	var counting sync.Mutex
+	// Refusals come one at a time, and none after Prepare has returned.
 	byDataset := map[string]int64{}
 	tx, err := c.sink.Begin(ctx, at, host.Replies{Console: c.opts.Console, Progress: c.noteProgress, Refuse: func(r sdk.Reject) error {
-		counting.Lock()
-		defer counting.Unlock()
 		byDataset[r.Dataset.String()]++
 		return refusals.refused(r)
 	}})
@@ -111,9 +108,7 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 	if err := tx.Prepare(); err != nil {
 		return err
 	}
-	counting.Lock()
-	refused := &state.Refused{Attempt: c.id, N: at.N, Refusals: state.Refusals{Datasets: maps.Clone(byDataset)}}
-	counting.Unlock()
+	refused := &state.Refused{Attempt: c.id, N: at.N, Refusals: state.Refusals{Datasets: byDataset}}
 	if refused.Rejects, refused.Counts, err = refusals.seal(); err != nil {
 		return err
 	}
