@@ -37,7 +37,7 @@ func TestStateSurvivesRestartsAndTheLogStaysShort(t *testing.T) {
 		if first, _ := n.store.FirstIndex(); first > 0 && n.raft.LastIndex() > first+snapshotEvery {
 			t.Errorf("round %d: the log holds entries %d to %d", round, first, n.raft.LastIndex())
 		}
-		must(t, n.Apply(state.Command{Flow: "f", StartRun: &state.StartRun{}}))
+		must(t, n.Apply(state.Command{Flow: "f", Save: &state.Save{Revision: 1}}))
 		for range each {
 			must(t, n.Apply(state.Command{Flow: "f", Begin: &state.Begin{Sink: "s"}}))
 		}
@@ -59,7 +59,7 @@ func TestAFirstStartThatWasKilledIsFinished(t *testing.T) {
 	must(t, err)
 	must(t, errors.Join(store.SetUint64([]byte("CurrentTerm"), 1), store.Close()))
 	n := open(t, dir)
-	must(t, errors.Join(n.Apply(state.Command{Flow: "f", StartRun: &state.StartRun{}}), n.Close()))
+	must(t, errors.Join(n.Apply(state.Command{Flow: "f", Save: &state.Save{Revision: 1}}), n.Close()))
 }
 
 func TestAnEntryOfANewerFormatStopsTheNode(t *testing.T) {

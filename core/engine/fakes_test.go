@@ -108,10 +108,17 @@ func (w *world) start(spec string, untilIdle bool) *Run {
 		w.t.Fatal(err)
 	}
 	w.spec = s
-	r, err := Start(Options{Spec: s, Store: w, Launcher: w, DataDir: w.dir, UntilIdle: untilIdle, Log: hclog.NewNullLogger(), Console: io.Discard})
-	if err != nil {
-		w.t.Fatal(err)
+	run := state.Run{JobID: NewID(), Flow: s.Name, Status: Running, StartTime: time.Now().UnixMilli()}
+	if s.Fresh {
+		run.Fresh = NewID()
 	}
+	for _, c := range []state.Command{{Save: &state.Save{FlowID: "id", Revision: 1}}, {StartRun: &state.StartRun{Run: run, Revision: 1}}} {
+		c.Flow = s.Name
+		if err := w.Apply(c); err != nil {
+			w.t.Fatal(err)
+		}
+	}
+	r := Open(Options{Spec: s, Store: w, Launcher: w, DataDir: w.dir, UntilIdle: untilIdle, Log: hclog.NewNullLogger(), Console: io.Discard})
 	r.firstDelay = time.Microsecond
 	return r
 }
@@ -144,7 +151,7 @@ func (w *world) Apply(c state.Command) error {
 		}
 		return nil
 	}
-	if c.StartRun != nil || c.EndRun != nil {
+	if c.Save != nil || c.StartRun != nil || c.EndRun != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return apply()

@@ -11,28 +11,30 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 )
 
 // Options says what to run and where.
 type Options struct {
-	Spec *flow.Spec
-	// Sealed is the spec as it is stored.
-	Sealed   []byte
+	Spec     *flow.Spec
 	Store    Store
 	Launcher Launcher
 	DataDir  string
 	// UntilIdle reads only what the source holds at the start.
 	UntilIdle bool
-	// Fresh starts over, once.
-	Fresh bool
-	Log   hclog.Logger
+	Log       hclog.Logger
 	// Console takes what sinks print.
 	Console io.Writer
+	// Admit, if set, may refuse a dataset before a sink hears of it.
+	Admit func(sink string, d sdk.Dataset) error
+	// Settled, if set, hears of each schema of the flow's datasets. It must not block.
+	Settled func(recipe operator.Recipe, source *arrow.Schema)
 }
 
 // Run is one execution of a flow, with all its retries.
@@ -47,6 +49,8 @@ type Run struct {
 
 	stop     chan struct{}
 	stopOnce sync.Once
+	// stoppedAs is the status that the first wish to stop asks for.
+	stoppedAs string
 }
 
 // FlowsFolder is in the data directory. It holds a folder for each flow, with its rejects and scratch space.
@@ -57,23 +61,16 @@ const longestDelay = 30 * time.Second
 // NewID returns a random id of lower-case letters and digits.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
-// Start records a new run. Call Execute next.
-func Start(opts Options) (*Run, error) {
-	now := time.Now().UnixMilli()
-	record := state.Run{JobID: fmt.Sprintf("streaming-%d", now), Status: Running, StartTime: now}
-	name, start := opts.Spec.Name, &state.StartRun{Run: record, FlowID: NewID(), Spec: opts.Sealed}
-	if opts.Fresh {
-		start.Renew = map[string]string{flow.ErrorSinkID: NewID()}
-	}
-	if err := opts.Store.Apply(state.Command{Flow: name, StartRun: start}); err != nil {
-		return nil, err
-	}
+// Open returns the run that the state holds for a flow: one that has just been
+// recorded, or one that was suspended. Call Execute next.
+func Open(opts Options) *Run {
+	name := opts.Spec.Name
 	r := &Run{opts: opts, control: newControl(), stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
-	r.meter.status = Status{Run: record, Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
-	opts.Store.View(func(s *state.State) { r.id = s.Flows[name].ID })
+	r.meter.status = Status{Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
+	opts.Store.View(func(s *state.State) { r.id, r.meter.status.Run = s.Flows[name].ID, s.Flows[name].LastRun })
 	r.dir = filepath.Join(opts.DataDir, FlowsFolder, r.id)
 	r.rejects = OpenRejects(opts.Store, opts.DataDir, name)
-	return r, nil
+	return r
 }
 
 // Status says how the run is doing.
@@ -83,7 +80,20 @@ func (r *Run) Status() Status { return r.meter.read() }
 func (r *Run) Rejects() *Rejects { return r.rejects }
 
 // Stop asks the run to take a last checkpoint and end.
-func (r *Run) Stop() { r.stopOnce.Do(func() { close(r.stop) }) }
+func (r *Run) Stop() { r.stopAs(Stopped) }
+
+// Kill is Stop under another status. To skip the checkpoint, end Execute's context.
+func (r *Run) Kill() { r.stopAs(Killed) }
+
+// Suspend is Stop, but the state goes on saying that the run is running.
+func (r *Run) Suspend() { r.stopAs(Running) }
+
+func (r *Run) stopAs(status string) {
+	r.stopOnce.Do(func() {
+		r.stoppedAs = status
+		close(r.stop)
+	})
+}
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -102,10 +112,11 @@ func (r *Run) Execute(ctx context.Context) error {
 	if spec.Workers > 1 {
 		r.opts.Log.Info("this node is the only worker, so numWorkers is capped", "numWorkers", spec.Workers, "workers", 1)
 	}
-	expired := make(chan struct{})
 	if spec.Duration > 0 {
-		defer time.AfterFunc(spec.Duration, func() { close(expired); r.Stop() }).Stop()
+		end := time.UnixMilli(r.Status().StartTime).Add(spec.Duration)
+		defer time.AfterFunc(time.Until(end), func() { r.stopAs(Completed) }).Stop()
 	}
+	stoppedAs := func(status string) bool { return isClosed(r.stop) && r.stoppedAs == status }
 
 	moved, followed := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -117,7 +128,7 @@ func (r *Run) Execute(ctx context.Context) error {
 	err := r.retry(ctx)
 	switch status := r.Status(); {
 	case err != nil:
-	case isClosed(expired) && status.Phase == PhaseRetrying:
+	case stoppedAs(Completed) && status.Phase == PhaseRetrying:
 		err = fmt.Errorf("durationMs ran out while the run was being retried: %s", status.Error)
 	case r.opts.UntilIdle && !isClosed(r.stop):
 		err = parkedError(status.Datasets)
@@ -127,12 +138,15 @@ func (r *Run) Execute(ctx context.Context) error {
 
 	outcome := Completed
 	switch {
+	case stoppedAs(Running):
+		r.meter.update(func(s *Status) { s.Phase = PhaseSuspended })
+		return err
 	case ctx.Err() != nil:
 		outcome, err = Killed, errors.New("ended without a last checkpoint; the next run goes on from the one before")
 	case err != nil:
 		outcome = Failed
-	case isClosed(r.stop) && !isClosed(expired):
-		outcome = Stopped
+	case isClosed(r.stop):
+		outcome = r.stoppedAs
 	}
 	r.meter.update(func(s *Status) {
 		s.Status, s.Phase, s.Error, s.EndTime = outcome, "", "", time.Now().UnixMilli()
@@ -151,7 +165,10 @@ func (r *Run) Execute(ctx context.Context) error {
 func (r *Run) retry(ctx context.Context) error {
 	spec := r.opts.Spec
 	p := r.pipeline(flow.SinkID, &r.meter)
-	p.fresh, p.bounded, p.stop, p.rejects = r.opts.Fresh || spec.Fresh, r.opts.UntilIdle, r.stop, r.rejects
+	if fresh := r.Status().Fresh; fresh != "" {
+		p.fresh, p.incarnation = true, fresh
+	}
+	p.bounded, p.stop, p.rejects = r.opts.UntilIdle, r.stop, r.rejects
 	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
 	p.control = r.control
 

@@ -50,11 +50,20 @@ func (t *task) settle(ctx context.Context, d sdk.Dataset, proposed *arrow.Schema
 	if err != nil {
 		return sdk.Layout{}, err
 	}
+	if admit := t.opts.Admit; admit != nil {
+		if err := admit(t.sinkID, d); err != nil {
+			return sdk.Layout{}, unfitError{sdk.Fatalf("%w", err), false}
+		}
+	}
 	layout, err := t.committer.evolve(ctx, d, s.owner, proposed)
 	if err != nil {
 		return layout, err
 	}
 	layout.Needs.Reload = t.statuses.compare(s.recipe, s.owner.Target())
+	if recipe := s.recipe; t.opts.Settled != nil && t.sinkID == flow.SinkID {
+		recipe.SourceKeys = sdk.Keys(proposed)
+		t.opts.Settled(recipe, layout.Schema)
+	}
 	s.settled[digest(layout.BatchSchema())] = true
 	s.routes, s.changed = map[string]dataset.Route{}, true
 	if layout.KeepRaw {

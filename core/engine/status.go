@@ -11,11 +11,11 @@ import (
 
 // The statuses of a run.
 const (
-	Running   = "RUNNING"
-	Completed = "COMPLETED"
-	Stopped   = "STOPPED"
-	Killed    = "KILLED"
-	Failed    = "FAILED"
+	Running   = state.Running
+	Completed = state.Completed
+	Stopped   = state.Stopped
+	Killed    = state.Killed
+	Failed    = state.Failed
 )
 
 // What a running run is doing.
@@ -25,6 +25,8 @@ const (
 	PhaseRetrying = "retrying"
 	// PhasePaused waits for room in the log of rejects.
 	PhasePaused = "paused"
+	// PhaseSuspended waits for its server to come back.
+	PhaseSuspended = "suspended"
 )
 
 // Status is a run as its user sees it. Its counts include rows that no

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/state"
 )
 
 // StartOptions says how a flow is run this time.
@@ -33,9 +35,28 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*en
 	if err != nil {
 		return nil, err
 	}
-	run, err := engine.Start(engine.Options{
-		Spec: p.Spec, Sealed: s.key.Seal(origin), Store: store, Launcher: launcher{p}, DataDir: s.opts.DataDir,
-		UntilIdle: how.UntilIdle, Fresh: how.Fresh, Log: s.opts.Log, Console: s.opts.Console,
+	now := time.Now().UnixMilli()
+	save := &state.Save{FlowID: engine.NewID(), Revision: 1, Definition: state.Definition{Spec: s.key.Seal(origin), Updated: now}}
+	store.View(func(all *state.State) {
+		if f := all.Flows[p.Spec.Name]; f != nil {
+			save.FlowID, save.Revision = f.ID, f.Revision+1
+		}
+	})
+	start := &state.StartRun{Revision: save.Revision, Run: state.Run{JobID: fmt.Sprintf("streaming-%d", now), Status: state.Running, StartTime: now}}
+	if how.Fresh || p.Spec.Fresh {
+		start.Run.Fresh = engine.NewID()
+	}
+	if how.Fresh {
+		start.Renew = map[string]string{flow.ErrorSinkID: engine.NewID()}
+	}
+	for _, c := range []state.Command{{Flow: p.Spec.Name, Save: save}, {Flow: p.Spec.Name, StartRun: start}} {
+		if err := store.Apply(c); err != nil {
+			return nil, err
+		}
+	}
+	run := engine.Open(engine.Options{
+		Spec: p.Spec, Store: store, Launcher: launcher{p}, DataDir: s.opts.DataDir,
+		UntilIdle: how.UntilIdle, Log: s.opts.Log, Console: s.opts.Console,
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()

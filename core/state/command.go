@@ -11,12 +11,16 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// Command is one Raft entry: a flow's name and one change to it. The outcome of
+// Command is one Raft entry: one change, with the name of its flow if it has one. The outcome of
 // an entry can be unknown to its sender, so each is safe to send again.
 type Command struct {
 	Version int    `json:"version"`
 	Flow    string `json:"flow"`
 
+	PutResource  *Resource `json:"putResource,omitempty"`
+	DropResource string    `json:"dropResource,omitempty"`
+
+	Save        *Save        `json:"save,omitempty"`
 	StartRun    *StartRun    `json:"startRun,omitempty"`
 	EndRun      *Run         `json:"endRun,omitempty"`
 	Begin       *Begin       `json:"begin,omitempty"`
@@ -28,26 +32,10 @@ type Command struct {
 	Delete      *Delete      `json:"delete,omitempty"`
 }
 
-// StartRun records a run, and makes its flow if that is new.
-type StartRun struct {
-	Run Run `json:"run"`
-	// FlowID is used if the flow is new.
-	FlowID string `json:"flowId"`
-	Spec   []byte `json:"spec,omitempty"`
-	// Renew gives pipelines, by sink, a new incarnation and leaves their positions. So
-	// starting over frees the error sink from a marker that is ahead, and doubles nothing.
-	Renew map[string]string `json:"renew,omitempty"`
-}
-
 // Reload asks a pipeline's source to reload datasets, unless the request's id has been used.
 type Reload struct {
 	Sink    string            `json:"sink"`
 	Request sdk.ReloadRequest `json:"request"`
-}
-
-// Delete forgets the flow, if it has this id.
-type Delete struct {
-	FlowID string `json:"flowId"`
 }
 
 // Begin starts an attempt: it raises a pipeline's epoch, and so deposes the attempt before.
@@ -118,23 +106,22 @@ func DecodeCommand(data []byte) (Command, error) {
 
 // Apply carries out a command, or refuses it and changes nothing.
 func (s *State) Apply(c Command) error {
-	if c.StartRun != nil {
-		s.startRun(c.Flow, c.StartRun)
-		return nil
-	}
 	f := s.Flows[c.Flow]
 	switch {
+	case c.PutResource != nil:
+		return s.putResource(*c.PutResource)
+	case c.DropResource != "":
+		return s.dropResource(c.DropResource)
+	case c.Save != nil:
+		return s.save(c.Flow, c.Save)
 	case c.Delete != nil:
-		if f != nil && f.ID == c.Delete.FlowID {
-			delete(s.Flows, c.Flow)
-		}
-		return nil
+		return s.delete(c.Flow, c.Delete)
 	case f == nil:
 		return fmt.Errorf("no flow %q", c.Flow)
+	case c.StartRun != nil:
+		return s.startRun(f, c.StartRun)
 	case c.EndRun != nil:
-		if f.LastRun.JobID == c.EndRun.JobID {
-			f.LastRun = *c.EndRun
-		}
+		s.endRun(f, *c.EndRun)
 		return nil
 	case c.Begin != nil:
 		return f.begin(c.Begin)
@@ -151,19 +138,6 @@ func (s *State) Apply(c Command) error {
 		return nil
 	}
 	return errors.New("an empty command")
-}
-
-func (s *State) startRun(name string, c *StartRun) {
-	if s.Flows[name] == nil {
-		s.Flows[name] = &Flow{ID: c.FlowID, Pipelines: map[string]*Pipeline{}}
-	}
-	f := s.Flows[name]
-	f.LastRun, f.Spec = c.Run, c.Spec
-	for sink, incarnation := range c.Renew {
-		if p := f.Pipelines[sink]; p != nil && len(p.Uncommitted) == 0 {
-			p.Incarnation = incarnation
-		}
-	}
 }
 
 func (f *Flow) reload(c *Reload) error {
@@ -184,7 +158,7 @@ func (f *Flow) begin(c *Begin) error {
 		if p != nil {
 			next.Epoch, next.Seq = p.Epoch, p.Seq
 		}
-		p = next
+		p, f.Discard = next, f.Discard && !c.Fresh
 	} else if err := p.canResume(c.Shape); err != nil {
 		return err
 	}

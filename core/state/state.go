@@ -1,5 +1,5 @@
 // Package state is the state machine that Raft replicates: flows, their runs and
-// their checkpoints. It does no I/O and reads no clock; time and randomness
+// checkpoints, connections and users. It does no I/O and reads no clock; time and randomness
 // come in with a command.
 package state
 
@@ -22,14 +22,23 @@ type State struct {
 	// Generation rises when the state is restored from a backup.
 	Generation uint64           `json:"generation"`
 	Flows      map[string]*Flow `json:"flows"`
+	// History holds the runs that have ended, oldest first. It outlives their flows.
+	History []Run `json:"history,omitempty"`
+	// LastStart is the latest start of any run. Job ids are made of later times.
+	LastStart int64                `json:"lastStart,omitempty"`
+	Resources map[string]*Resource `json:"resources"`
 }
 
-// Flow is what a flow has done so far.
+// Flow is what a flow is, and what it has done so far.
 type Flow struct {
 	// ID names the flow's folder, so that its name need not be a file name.
 	ID string `json:"id"`
-	// Spec is that of its last run. It may hold secrets, so it is sealed.
-	Spec []byte `json:"spec,omitempty"`
+	Definition
+	// Revision rises with each edit.
+	Revision uint64 `json:"revision"`
+	Created  int64  `json:"created,omitempty"`
+	// From, if set, overrides where the source began, until the flow next starts over.
+	From string `json:"from,omitempty"`
 	// Pipelines is keyed by sink. The error sink follows the flow's rejects with
 	// checkpoints of its own, so that neither holds up the other.
 	Pipelines map[string]*Pipeline `json:"pipelines"`
@@ -93,19 +102,12 @@ type Connector struct {
 	Spooled bool `json:"spooled,omitempty"`
 }
 
-// Run is one execution of a flow, with all its retries. Times are epoch ms.
-type Run struct {
-	JobID     string            `json:"jobId"`
-	Status    string            `json:"status"`
-	StartTime int64             `json:"startTime"`
-	EndTime   int64             `json:"endTime,omitempty"`
-	Error     string            `json:"error,omitempty"`
-	Retries   int64             `json:"retries,omitempty"`
-	Counts    checkpoint.Counts `json:"counts"`
+// New returns the state of an empty cluster.
+func New() *State {
+	return &State{Version: Version, Flows: map[string]*Flow{}, Resources: map[string]*Resource{}}
 }
 
-// New returns the state of an empty cluster.
-func New() *State { return &State{Version: Version, Flows: map[string]*Flow{}} }
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() ([]byte, error) { return json.Marshal(s) }

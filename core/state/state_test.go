@@ -19,7 +19,8 @@ type script struct {
 
 func newScript(t *testing.T) *script {
 	s := &script{t, New()}
-	s.must(Command{StartRun: &StartRun{FlowID: "id", Run: Run{JobID: "j"}}})
+	s.must(Command{Save: &Save{FlowID: "id", Revision: 1}})
+	s.must(Command{StartRun: &StartRun{Revision: 1, Run: Run{JobID: "j", Status: Running}}})
 	s.must(Command{Begin: &Begin{Sink: "sink", Shape: shape, Incarnation: "a"}})
 	return s
 }
@@ -174,7 +175,7 @@ func TestAReloadRequestStaysUntilACheckpointHoldsIt(t *testing.T) {
 func TestADeleteSentAgainSparesANewFlowOfTheSameName(t *testing.T) {
 	s := newScript(t)
 	s.must(Command{Delete: &Delete{FlowID: "id"}})
-	s.must(Command{StartRun: &StartRun{FlowID: "new", Run: Run{JobID: "k"}}})
+	s.must(Command{Save: &Save{FlowID: "new", Revision: 1}})
 	s.must(Command{Delete: &Delete{FlowID: "id"}})
 	if f := s.state.Flows["f"]; f == nil || f.ID != "new" || len(f.Pipelines) > 0 {
 		t.Fatalf("%+v", f)

@@ -1,0 +1,127 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+)
+
+// The statuses of a run.
+const (
+	Running   = "RUNNING"
+	Completed = "COMPLETED"
+	Stopped   = "STOPPED"
+	Killed    = "KILLED"
+	Failed    = "FAILED"
+)
+
+// The history keeps this many runs of each flow, and in all.
+const (
+	runsOfFlow = 200
+	runsInAll  = 5000
+)
+
+// Run is one execution of a flow, with all its retries. Times are epoch ms.
+type Run struct {
+	JobID string `json:"jobId"`
+	// JobName is what users call the job, and Flow the key of its flow.
+	JobName string `json:"jobName,omitempty"`
+	Flow    string `json:"flow,omitempty"`
+	// Owner is the flow's, and User started the run. It has only the rights of both.
+	Owner string `json:"owner,omitempty"`
+	User  string `json:"user,omitempty"`
+	// Supervised says that a server runs it, and takes it up again after a restart.
+	Supervised bool `json:"supervised,omitempty"`
+	// Fresh, if set, is the incarnation under which the run starts over.
+	Fresh string `json:"fresh,omitempty"`
+
+	Status    string            `json:"status"`
+	StartTime int64             `json:"startTime"`
+	EndTime   int64             `json:"endTime,omitempty"`
+	Error     string            `json:"error,omitempty"`
+	Retries   int64             `json:"retries,omitempty"`
+	Counts    checkpoint.Counts `json:"counts"`
+}
+
+// Resumes reports whether the run goes on whenever a server is up.
+func (r Run) Resumes() bool { return r.Supervised && r.Status == Running }
+
+// StartRun records a run of a flow.
+type StartRun struct {
+	Run Run `json:"run"`
+	// Revision is that of the definition which the run was validated with.
+	Revision uint64 `json:"revision"`
+	// From, in a run that starts over, is where its source begins; see [Flow.From].
+	From string `json:"from,omitempty"`
+	// Renew gives pipelines, by sink, a new incarnation and leaves their positions. So
+	// starting over frees the error sink from a marker that is ahead, and doubles nothing.
+	Renew map[string]string `json:"renew,omitempty"`
+}
+
+func (s *State) startRun(f *Flow, c *StartRun) error {
+	switch {
+	case f.LastRun.JobID == c.Run.JobID:
+		return nil // sent again
+	case f.LastRun.Resumes():
+		return conflictf("flow %s is running, as job %s", c.Run.Flow, f.LastRun.JobID)
+	case f.Revision != c.Revision:
+		return conflictf("flow %s was edited meanwhile; start it again", c.Run.Flow)
+	}
+	s.abandon(f)
+	f.LastRun, s.LastStart = c.Run, max(s.LastStart, c.Run.StartTime)
+	if c.Run.Fresh != "" {
+		f.From = c.From
+	}
+	for sink, incarnation := range c.Renew {
+		if p := f.Pipelines[sink]; p != nil && len(p.Uncommitted) == 0 {
+			p.Incarnation = incarnation
+		}
+	}
+	return nil
+}
+
+// abandon ends a run whose process has died without a word.
+func (s *State) abandon(f *Flow) {
+	run := f.LastRun
+	run.Status = Killed
+	s.endRun(f, run)
+}
+
+func (s *State) endRun(f *Flow, run Run) {
+	if f.LastRun.JobID != run.JobID || f.LastRun.Status != Running {
+		return
+	}
+	f.LastRun, s.History = run, append(s.History, run)
+	ofFlow := func(r Run) bool { return r.Flow == run.Flow }
+	count := 0
+	for _, r := range s.History {
+		if ofFlow(r) {
+			count++
+		}
+	}
+	if count > runsOfFlow {
+		s.forget(slices.IndexFunc(s.History, ofFlow))
+	} else if len(s.History) > runsInAll {
+		s.forget(0)
+	}
+}
+
+func (s *State) forget(i int) {
+	if name := s.History[i].Flow; s.Flows[name] != nil && s.Flows[name].Job {
+		delete(s.Flows, name)
+	}
+	s.History = slices.Delete(s.History, i, i+1)
+}
+
+// Job finds a run, whether or not it has ended.
+func (s *State) Job(id string) (Run, bool) {
+	for _, f := range s.Flows {
+		if f.LastRun.JobID == id && id != "" {
+			return f.LastRun, true
+		}
+	}
+	if i := slices.IndexFunc(s.History, func(r Run) bool { return r.JobID == id }); i >= 0 {
+		return s.History[i], true
+	}
+	return Run{}, false
+}
