@@ -1,4 +1,5 @@
-// Package secret seals what the hub stores and must not store in clear.
+// Package secret seals what the hub stores and must not store in clear. Each value has a
+// data key of its own, which a version of a named key wraps, which the master key wraps.
 package secret
 
 import (
@@ -22,6 +23,11 @@ const KeyFile = "master.key"
 
 // version is the first byte of sealed data. A nonce and AES-256-GCM's output follow.
 const version = 1
+
+// ErrOtherMaster says that the master key does not fit.
+var ErrOtherMaster = errors.New("it was sealed under another master key")
+
+var errFormat = errors.New("it is sealed in a format that this Runnel does not read")
 
 // Key seals and opens data.
 type Key struct{ aead cipher.AEAD }
@@ -48,7 +54,11 @@ func Load(master, dataDir string) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	block, err := aes.NewCipher(derived)
+	return newKey(derived)
+}
+
+func newKey(material []byte) (*Key, error) {
+	block, err := aes.NewCipher(material)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +72,11 @@ func (k *Key) Seal(data []byte) []byte { return k.aead.Seal([]byte{version}, nil
 // Open returns what Seal was given.
 func (k *Key) Open(sealed []byte) ([]byte, error) {
 	if len(sealed) == 0 || sealed[0] != version {
-		return nil, errors.New("it is sealed in a format that this Runnel does not read")
+		return nil, errFormat
 	}
 	data, err := k.aead.Open(nil, nil, sealed[1:], nil)
 	if err != nil {
-		return nil, errors.New("it was sealed under another master key")
+		return nil, ErrOtherMaster
 	}
 	return data, nil
 }

@@ -23,7 +23,7 @@ import (
 const sideMemory = 128 << 20
 
 func (s *Service) origin(f Flow) (origin flow.Origin, err error) {
-	data, err := s.key.Open(f.sealed)
+	data, err := s.unseal(f.sealed)
 	if err != nil {
 		return origin, fmt.Errorf("cannot read the stored spec of %s, as %w: pass its file with --flow", f.Name, err)
 	}

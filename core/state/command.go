@@ -30,6 +30,8 @@ type Command struct {
 	DropRejects *DropRejects `json:"dropRejects,omitempty"`
 	Reload      *Reload      `json:"reload,omitempty"`
 	Delete      *Delete      `json:"delete,omitempty"`
+
+	Keys *KeysCommand `json:"keys,omitempty"`
 }
 
 // Reload asks a pipeline's source to reload datasets, unless the request's id has been used.
@@ -106,6 +108,9 @@ func DecodeCommand(data []byte) (Command, error) {
 
 // Apply carries out a command, or refuses it and changes nothing.
 func (s *State) Apply(c Command) error {
+	if c.Keys != nil {
+		return s.applyKeys(c.Keys)
+	}
 	f := s.Flows[c.Flow]
 	switch {
 	case c.PutResource != nil:

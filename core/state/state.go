@@ -22,6 +22,8 @@ type State struct {
 	// Generation rises when the state is restored from a backup.
 	Generation uint64           `json:"generation"`
 	Flows      map[string]*Flow `json:"flows"`
+	IAM        IAM              `json:"iam,omitzero"`
+	Keys       Keys             `json:"keys,omitzero"`
 	// History holds the runs that have ended, oldest first. It outlives their flows.
 	History []Run `json:"history,omitempty"`
 	// LastStart is the latest start of any run. Job ids are made of later times.
