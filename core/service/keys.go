@@ -69,7 +69,7 @@ func (s *Service) explainMasterKey(err error) error {
 }
 
 func (s *Service) onlySpecsSealed() (only bool) {
-	s.node.View(func(all *state.State) { only = len(all.IAM.Users) == 0 })
+	s.node.View(func(all *state.State) { only = len(all.IAM.Users) == 0 && len(all.Resources) == 0 })
 	return only
 }
 

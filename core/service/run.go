@@ -35,8 +35,12 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*en
 	if err != nil {
 		return nil, err
 	}
+	sealed, err := s.seal(origin)
+	if err != nil {
+		return nil, err
+	}
 	now := time.Now().UnixMilli()
-	save := &state.Save{FlowID: engine.NewID(), Revision: 1, Definition: state.Definition{Spec: s.key.Seal(origin), Updated: now}}
+	save := &state.Save{FlowID: engine.NewID(), Revision: 1, Definition: state.Definition{Spec: sealed, Updated: now}}
 	store.View(func(all *state.State) {
 		if f := all.Flows[p.Spec.Name]; f != nil {
 			save.FlowID, save.Revision = f.ID, f.Revision+1
