@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // Connector describes a plugin. It has a source, a sink or both.
@@ -20,6 +22,8 @@ type Connector struct {
 	StateVersion int
 	Source       *Role
 	Sink         *Role
+	// Connection, if set, tests the connections that are registered for the plugin.
+	Connection *Role
 }
 
 var validName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
@@ -27,7 +31,8 @@ var validName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 // ValidName reports whether a connector may have this name.
 func ValidName(name string) bool { return validName.MatchString(name) }
 
-// Role is a connector's source or sink. Make one with [SourceOf] or [SinkOf].
+// Role is a connector's source, sink or connection. Make one with [SourceOf], [SinkOf]
+// or [ConnectionOf].
 type Role struct {
 	config any // a pointer to a zero config, for its schema
 	zero   any // a zero source or sink, for its optional interfaces
@@ -55,11 +60,29 @@ func (r *Role) Carrying(types ...arrow.DataType) *Role {
 //	jsonschema_extras:"x-alias=other"   another name, such as a connection's property
 //	jsonschema_extras:"x-rest=true"     on a map of strings: it takes unknown dotted keys
 //
+// A flow that uses a registered connection may not set what decides where its secrets
+// are sent, or whom they trust. Mark each such setting:
+//
+//	jsonschema_extras:"x-address=true"         a server, database, user, proxy, CA, TLS mode or role
+//	jsonschema_extras:"x-address-keys=REGEXP"  on a map: its keys of that kind; without a comma
+//
+// The hub overrides the one setting that says where a new flow starts, if it has
+// the values for "from now" and "from the beginning":
+//
+//	jsonschema_extras:"x-start-now=latest,x-start-historical=earliest"
+//
 // Defaults are filled in before the constructor runs.
 func SourceOf[C any, S Source](build func(*Env, C) (S, error)) *Role { return roleOf(build) }
 
 // SinkOf makes a role from a sink's constructor, under the rules of [SourceOf].
 func SinkOf[C any, S Sink](build func(*Env, C) (S, error)) *Role { return roleOf(build) }
+
+// ConnectionOf makes a role from a connection's constructor, under the rules of
+// [SourceOf]. C holds the properties of a registered connection, all of which the
+// plugin's source or sink must take too. Check reaches the system and signs in, and
+// asks for no other right. If it is also a [Discoverer], it lists all that the
+// connection can see. [Task.Node] holds the connection's id, or the catalog's name.
+func ConnectionOf[C any, S Checker](build func(*Env, C) (S, error)) *Role { return roleOf(build) }
 
 func roleOf[C, S any](build func(*Env, C) (S, error)) *Role {
 	var zero S
@@ -89,6 +112,8 @@ type Env struct {
 	Scratch string
 	// DataDir is the hub's own folder, which a source must not take for input.
 	DataDir string
+	// Trust says which files and addresses the settings may name. Dial and open through it.
+	Trust trust.Policy
 	// MemoryBytes is the budget for all of the plugin's buffers together.
 	MemoryBytes int64
 	// Log lands in the run's log.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // An error is one of four classes. A plain one is taken for an outage: the hub
@@ -25,7 +27,7 @@ func IsFatal(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)
 	_, field := errors.AsType[*FieldError](err)
 	_, refused := errors.AsType[*Refusal](err)
-	return fatal || field || refused
+	return fatal || field || refused || trust.Refused(err)
 }
 
 // FieldError is a wrong setting. Make one with [FieldErrorf].

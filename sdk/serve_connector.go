@@ -13,6 +13,7 @@ import (
 
 	"github.com/runnelhq/runnel/sdk/internal/wire"
 	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // server serves ConnectorService, and holds the process's one source or sink.
@@ -53,9 +54,13 @@ func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeRes
 	if err != nil {
 		return nil, err
 	}
+	connection, err := describe(c.Connection)
+	if err != nil {
+		return nil, err
+	}
 	return &pb.DescribeResponse{
 		Name: c.Name, Version: c.Version, Summary: c.Summary,
-		Source: source, Sink: sink, StateVersion: uint32(c.StateVersion),
+		Source: source, Sink: sink, Connection: connection, StateVersion: uint32(c.StateVersion),
 	}, nil
 }
 
@@ -99,6 +104,8 @@ func (s *server) build(c *pb.Config, env *Env) (any, error) {
 	role := s.connector.Source
 	if c.GetRole() == pb.Role_ROLE_SINK {
 		role = s.connector.Sink
+	} else if c.GetRole() == pb.Role_ROLE_CONNECTION {
+		role = s.connector.Connection
 	}
 	if role == nil {
 		return nil, Fatalf("plugin %s does not play %s", s.connector.Name, c.GetRole())
@@ -131,7 +138,7 @@ func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse,
 }
 
 func (s *server) Open(_ context.Context, req *pb.OpenRequest) (*pb.OpenResponse, error) {
-	t := req.GetTask()
+	t, p := req.GetTask(), req.GetTrust()
 	node, err := s.build(req.GetConfig(), &Env{
 		Task: Task{
 			Flow: t.GetFlow(), FlowID: t.GetFlowId(), Incarnation: t.GetIncarnation(), Node: t.GetNode(),
@@ -139,6 +146,10 @@ func (s *server) Open(_ context.Context, req *pb.OpenRequest) (*pb.OpenResponse,
 		},
 		Bounded: req.GetBounded(), Fresh: req.GetFresh(), Peek: req.GetPeek(), KeyedTargets: req.GetKeyedTargets(),
 		Scratch: req.GetScratch(), DataDir: req.GetDataDir(), MemoryBytes: req.GetMemoryBytes(),
+		Trust: trust.Policy{
+			Confined: p.GetConfined(), Roots: p.GetRoots(), Forbidden: p.GetForbidden(), Exempt: p.GetExempt(),
+			Allow: p.GetAllow(), Deny: p.GetDeny(), MachineRole: p.GetMachineRole(),
+		},
 		Log: s.log, Console: &s.replies, Refuse: s.replies.refuse, Progress: s.replies.progress,
 	})
 	if err != nil {

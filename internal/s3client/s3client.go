@@ -88,6 +88,9 @@ func NeedsPerson(err error) bool {
 	return s == http.StatusUnauthorized || s == http.StatusForbidden || s == http.StatusMovedPermanently
 }
 
+// LacksRight reports whether the store knew the keys, and denied them this request.
+func LacksRight(err error) bool { return code(err) == "AccessDenied" }
+
 // IsNotFound reports whether err says that an object does not exist. A HEAD
 // request's reply has no body, so there it may also mean a missing bucket.
 func IsNotFound(err error) bool {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/runnelhq/runnel/internal/s3client"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/format"
 )
@@ -21,22 +20,18 @@ var Connector = sdk.Connector{
 	Summary:      "Reads files of JSON lines, local or in S3, as they arrive and grow.",
 	StateVersion: stateVersion,
 	Source:       sdk.SourceOf(newSource).Carrying(format.Types()...),
+	Connection:   sdk.ConnectionOf(newConnection),
 }
 
 // Config holds the source's settings.
 type Config struct {
 	Path            string `json:"path" jsonschema_description:"A file, a folder or a pattern, local or s3://."`
 	Format          string `json:"format,omitempty" jsonschema_description:"json, for one object a line. By default, each file's extension decides."`
-	Start           string `json:"start,omitempty" jsonschema:"default=earliest,enum=earliest,enum=latest" jsonschema_description:"With latest, a new flow passes over what the files already hold."`
+	Start           string `json:"start,omitempty" jsonschema:"default=earliest,enum=earliest,enum=latest" jsonschema_extras:"x-start-now=latest,x-start-historical=earliest" jsonschema_description:"With latest, a new flow passes over what the files already hold."`
 	MaxFilesPerPoll int    `json:"maxFilesPerPoll,omitempty" jsonschema:"default=10000,minimum=1" jsonschema_description:"How many new or changed files one poll takes."`
 	PollIntervalMs  int    `json:"pollIntervalMs,omitempty" jsonschema:"default=1000,minimum=1,maximum=86400000" jsonschema_description:"The time between two listings."`
 
-	S3Endpoint     string `json:"s3.endpoint,omitempty" jsonschema_extras:"x-alias=endpoint" jsonschema_description:"The URL of a store other than Amazon's."`
-	S3AccessKey    string `json:"s3.accessKey,omitempty" jsonschema_extras:"x-alias=accessKey,x-secret=true" jsonschema_description:"Without keys, the default AWS credentials are used."`
-	S3SecretKey    string `json:"s3.secretKey,omitempty" jsonschema_extras:"x-alias=secretKey,x-secret=true" jsonschema_description:"The access key's secret."`
-	S3SessionToken string `json:"s3.sessionToken,omitempty" jsonschema_extras:"x-alias=sessionToken,x-secret=true" jsonschema_description:"The token of temporary keys."`
-	S3Region       string `json:"s3.region,omitempty" jsonschema_extras:"x-alias=region" jsonschema_description:"The bucket's region."`
-	S3PathStyle    bool   `json:"s3.pathStyle,omitempty" jsonschema_extras:"x-alias=pathStyle" jsonschema_description:"Put the bucket in the URL's path, as MinIO needs."`
+	S3Config
 
 	format.Config
 }
@@ -68,15 +63,9 @@ func newSource(env *sdk.Env, cfg Config) (*source, error) {
 		s.store = localStore{where, env.DataDir}
 		return s, nil
 	}
-	access := s3client.Config{
-		Endpoint: cfg.S3Endpoint, Region: cfg.S3Region, PathStyle: cfg.S3PathStyle,
-		AccessKey: cfg.S3AccessKey, SecretKey: cfg.S3SecretKey, SessionToken: cfg.S3SessionToken,
-	}
-	if err := (s3client.Config{Endpoint: access.Endpoint}).Validate(); err != nil {
-		return nil, sdk.FieldErrorf("s3.endpoint", "%w", err)
-	}
-	if err := access.Validate(); err != nil {
-		return nil, sdk.FieldErrorf("s3.accessKey", "%w", err)
+	access, err := cfg.access()
+	if err != nil {
+		return nil, err
 	}
 	s.store = &s3Store{where: where, access: access}
 	return s, nil

@@ -24,7 +24,7 @@ type config struct {
 	TableProperties map[string]any    `json:"tableProperties,omitempty" jsonschema_description:"Iceberg table properties."`
 	UpsertKeys      []string          `json:"upsertKeys,omitempty" jsonschema_description:"Short for write mode upsert with these keys."`
 	Write           writeConfig       `json:"write,omitempty" jsonschema_description:"How rows change the table."`
-	Catalog         map[string]string `json:"catalog,omitempty" jsonschema_description:"The config of the table's catalog, which the hub fills in."`
+	Catalog         map[string]string `json:"catalog,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"The config of the table's catalog, which the hub fills in."`
 }
 
 // The values of schemaEvolution.

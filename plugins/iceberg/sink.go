@@ -32,6 +32,7 @@ var Connector = sdk.Connector{
 	Summary:      "Appends or applies changes to Apache Iceberg tables, exactly once",
 	StateVersion: tokenVersion,
 	Sink:         sdk.SinkOf(newSink).Carrying(carried...),
+	Connection:   sdk.ConnectionOf(newConnection),
 }
 
 // carried leaves out nanoseconds, which format v2 cannot hold.

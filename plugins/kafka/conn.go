@@ -67,7 +67,7 @@ func connectOnce(ctx context.Context, o *clientOptions, addr string) (*conn, err
 			return nil, err
 		}
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	socket, err := o.dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}

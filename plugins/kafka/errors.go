@@ -14,6 +14,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // explain names the broker in a failure to talk to it, adds the likely fix, and
@@ -21,6 +22,12 @@ import (
 func explain(o *clientOptions, addr string, err error) error {
 	if _, ok := errors.AsType[*sdk.FieldError](err); ok {
 		return err
+	}
+	if trust.Refused(err) {
+		if slices.Contains(o.seeds, addr) {
+			return sdk.Fatalf("Kafka broker %s: %w", addr, err)
+		}
+		return sdk.Fatalf("Kafka broker %s, which the cluster advertises: %w", addr, err)
 	}
 	if fix := fixFor(o, err); fix != "" {
 		return sdk.Fatalf("Kafka broker %s: %w: %s", addr, err, fix)

@@ -17,4 +17,5 @@ var Connector = sdk.Connector{
 	Summary:      "Reads the committed records of Kafka topics, as JSON or raw bytes.",
 	StateVersion: positionVersion,
 	Source:       sdk.SourceOf(newSource).Carrying(format.Types()...),
+	Connection:   sdk.ConnectionOf(newConnection),
 }

@@ -9,11 +9,13 @@ import (
 	"unicode"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // clientOptions say how to reach a cluster.
 type clientOptions struct {
 	seeds          []string
+	dial           trust.DialFunc
 	clientID       string
 	connectTimeout time.Duration
 	requestTimeout time.Duration
@@ -23,14 +25,14 @@ type clientOptions struct {
 	login    *login      // nil without SASL
 }
 
-func readClientOptions(servers []string, ps *properties) clientOptions {
+func readClientOptions(c connectionConfig, policy trust.Policy, ps *properties) clientOptions {
 	o := clientOptions{
 		clientID:       cmp.Or(ps.get("client.id").value, "runnel"),
 		connectTimeout: ps.millis(10_000, "socket.connection.setup.timeout.ms"),
 		requestTimeout: ps.millis(30_000, "request.timeout.ms", "socket.timeout.ms"),
 		patience:       ps.millis(30_000, "default.api.timeout.ms"),
 	}
-	list := ps.either("bootstrapServers", strings.Join(servers, ","), "bootstrap.servers", "metadata.broker.list")
+	list := ps.either("bootstrapServers", strings.Join(c.BootstrapServers, ","), "bootstrap.servers", "metadata.broker.list")
 	for _, server := range splitList(list) {
 		addr, ok := brokerAddress(server)
 		if !ok {
@@ -42,8 +44,13 @@ func readClientOptions(servers []string, ps *properties) clientOptions {
 	if len(o.seeds) == 0 {
 		ps.fail(sdk.FieldErrorf("bootstrapServers", "is required: give a broker's address, such as localhost:9092"))
 	}
+	proxy, err := trust.ParseProxy(ps.either("proxy", c.Proxy, "proxy"))
+	if err != nil {
+		ps.fail(sdk.FieldErrorf("proxy", "%w", err))
+	}
+	o.dial = policy.Dialer(proxy)
 	protocol := ps.choice(ps.get("security.protocol"), "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-	o.tls = readTLSOptions(ps, strings.HasSuffix(protocol, "SSL"))
+	o.tls = readTLSOptions(ps, policy, strings.HasSuffix(protocol, "SSL"))
 	o.login = readLogin(ps, strings.HasPrefix(protocol, "SASL"))
 	return o
 }

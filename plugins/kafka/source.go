@@ -12,16 +12,15 @@ import (
 )
 
 type sourceConfig struct {
-	BootstrapServers     []string          `json:"bootstrapServers,omitempty" jsonschema_extras:"x-alias=bootstrap.servers" jsonschema_description:"Brokers to ask first, as host:port. Required here or in properties."`
-	Topic                string            `json:"topic,omitempty" jsonschema_description:"The topic to read; % is a wildcard."`
-	Topics               []string          `json:"topics,omitempty" jsonschema_description:"The topics to read, in place of topic."`
-	ExcludeTopics        []string          `json:"excludeTopics,omitempty" jsonschema_description:"Topics that a wildcard must not match."`
-	Format               string            `json:"format,omitempty" jsonschema:"default=json" jsonschema_description:"json decodes each value; raw gives topic, partition, offset, timestamp, key and value."`
-	GroupID              string            `json:"groupId,omitempty" jsonschema_extras:"x-alias=group.id" jsonschema_description:"A consumer group, whose offsets start a new flow and follow its checkpoints."`
-	AutoOffsetReset      string            `json:"autoOffsetReset,omitempty" jsonschema_extras:"x-alias=auto.offset.reset" jsonschema_description:"Where a new flow starts without a group's offset: earliest (the default), latest or none."`
-	FailOnDataLoss       bool              `json:"failOnDataLoss,omitempty" jsonschema:"default=true" jsonschema_description:"Fail if records were deleted before they were read."`
-	PartitionDiscoveryMs int32             `json:"partitionDiscoveryMs,omitempty" jsonschema:"default=30000,minimum=0" jsonschema_description:"How often to look for new partitions and topics; 0 looks only at the start."`
-	Properties           map[string]string `json:"properties,omitempty" jsonschema_extras:"x-rest=true" jsonschema_description:"Kafka's own client properties, such as security.protocol."`
+	connectionConfig
+	Topic                string   `json:"topic,omitempty" jsonschema_description:"The topic to read; % is a wildcard."`
+	Topics               []string `json:"topics,omitempty" jsonschema_description:"The topics to read, in place of topic."`
+	ExcludeTopics        []string `json:"excludeTopics,omitempty" jsonschema_description:"Topics that a wildcard must not match."`
+	Format               string   `json:"format,omitempty" jsonschema:"default=json" jsonschema_description:"json decodes each value; raw gives topic, partition, offset, timestamp, key and value."`
+	GroupID              string   `json:"groupId,omitempty" jsonschema_extras:"x-alias=group.id" jsonschema_description:"A consumer group, whose offsets start a new flow and follow its checkpoints."`
+	AutoOffsetReset      string   `json:"autoOffsetReset,omitempty" jsonschema_extras:"x-alias=auto.offset.reset,x-start-now=latest,x-start-historical=earliest" jsonschema_description:"Where a new flow starts without a group's offset: earliest (the default), latest or none."`
+	FailOnDataLoss       bool     `json:"failOnDataLoss,omitempty" jsonschema:"default=true" jsonschema_description:"Fail if records were deleted before they were read."`
+	PartitionDiscoveryMs int32    `json:"partitionDiscoveryMs,omitempty" jsonschema:"default=30000,minimum=0" jsonschema_description:"How often to look for new partitions and topics; 0 looks only at the start."`
 	format.Config
 }
 
@@ -63,7 +62,7 @@ func newSource(env *sdk.Env, config sourceConfig) (*source, error) {
 	s := &source{
 		env:     env,
 		config:  config,
-		cluster: newCluster(readClientOptions(config.BootstrapServers, ps)),
+		cluster: newCluster(readClientOptions(config.connectionConfig, env.Trust, ps)),
 		groupID: ps.either("groupId", config.GroupID, "group.id"),
 		active:  map[string]bool{},
 		unsent:  map[topicPartition]int64{},

@@ -4,15 +4,17 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // tlsOptions name the TLS material. Files are read later, by load.
 type tlsOptions struct {
+	policy               trust.Policy
 	ca, certificate, key pemSource
 	skipChain, skipHost  bool
 	minVersion           uint16
@@ -24,8 +26,9 @@ type pemSource struct {
 	file bool
 }
 
-func readTLSOptions(ps *properties, enabled bool) *tlsOptions {
+func readTLSOptions(ps *properties, policy trust.Policy, enabled bool) *tlsOptions {
 	o := &tlsOptions{
+		policy:      policy,
 		ca:          readPEMSource(ps, "ssl.truststore.location", "ssl.ca.location", "ssl.truststore.certificates", "ssl.ca.pem"),
 		certificate: readPEMSource(ps, "ssl.keystore.location", "ssl.certificate.location", "ssl.keystore.certificate.chain", "ssl.certificate.pem"),
 		key:         readPEMSource(ps, "ssl.key.location", "ssl.keystore.key", "ssl.key.pem"),
@@ -85,11 +88,11 @@ func (s pemSource) notPEM() error {
 
 var pemBlock = regexp.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]+-----)(.*?)(-----END [A-Z0-9 ]+-----)`)
 
-func (s pemSource) read() ([]byte, error) {
+func (s pemSource) read(policy trust.Policy) ([]byte, error) {
 	text := []byte(s.value)
 	if s.file {
 		var err error
-		if text, err = os.ReadFile(s.value); err != nil {
+		if text, err = policy.ReadFile(s.value); err != nil {
 			return nil, s.errorf("%w", err)
 		}
 	}
@@ -111,7 +114,7 @@ func (s pemSource) read() ([]byte, error) {
 func (o *tlsOptions) load(host string) (*tls.Config, error) {
 	conf := &tls.Config{ServerName: host, MinVersion: o.minVersion}
 	if o.ca.given {
-		text, err := o.ca.read()
+		text, err := o.ca.read(o.policy)
 		if err != nil {
 			return nil, err
 		}
@@ -135,13 +138,13 @@ func (o *tlsOptions) load(host string) (*tls.Config, error) {
 }
 
 func (o *tlsOptions) keyPair() (tls.Certificate, error) {
-	chain, err := o.certificate.read()
+	chain, err := o.certificate.read(o.policy)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	key := chain // Java's PEM keystore holds both.
 	if o.key.given {
-		if key, err = o.key.read(); err != nil {
+		if key, err = o.key.read(o.policy); err != nil {
 			return tls.Certificate{}, err
 		}
 	}

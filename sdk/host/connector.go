@@ -15,11 +15,11 @@ import (
 type Description struct {
 	Name, Version, Summary string
 	StateVersion           int
-	// Source and Sink are nil where the plugin does not play the role.
-	Source, Sink *Role
+	// Source, Sink and Connection are nil where the plugin does not play the role.
+	Source, Sink, Connection *Role
 }
 
-// Role describes a plugin's source or sink.
+// Role describes a plugin's source, sink or connection.
 type Role struct {
 	// ConfigSchema is a JSON Schema.
 	ConfigSchema []byte
@@ -27,6 +27,9 @@ type Role struct {
 	// Types are those that it declares beside int64 and utf8.
 	Types []arrow.DataType
 }
+
+// Discovers reports whether the role is an [sdk.Discoverer].
+func (r *Role) Discovers() bool { return slices.Contains(r.Capabilities, wire.CanDiscover) }
 
 // Scans reports whether the role is an [sdk.Scanner].
 func (r *Role) Scans() bool { return slices.Contains(r.Capabilities, wire.CanScan) }
@@ -47,14 +50,19 @@ func (d Description) RoleOf(sink bool) *Role {
 
 // Config is a node's settings, as JSON objects.
 type Config struct {
-	Sink            bool
+	Sink bool
+	// Connection says that Settings are the properties of a registered connection, or a
+	// catalog's config. Open it with its id or name in [sdk.Task.Node].
+	Connection      bool
 	Settings        []byte
 	DatasetSettings map[string][]byte
 }
 
 func (c Config) toWire() *pb.Config {
 	role := pb.Role_ROLE_SOURCE
-	if c.Sink {
+	if c.Connection {
+		role = pb.Role_ROLE_CONNECTION
+	} else if c.Sink {
 		role = pb.Role_ROLE_SINK
 	}
 	return &pb.Config{Role: role, Settings: c.Settings, DatasetSettings: c.DatasetSettings}
@@ -77,7 +85,7 @@ func (p *Plugin) describe(ctx context.Context) error {
 	}
 	p.Description = Description{
 		Name: d.GetName(), Version: d.GetVersion(), Summary: d.GetSummary(),
-		StateVersion: int(d.GetStateVersion()), Source: role(d.GetSource()), Sink: role(d.GetSink()),
+		StateVersion: int(d.GetStateVersion()), Source: role(d.GetSource()), Sink: role(d.GetSink()), Connection: role(d.GetConnection()),
 	}
 	return err
 }
@@ -103,8 +111,10 @@ func (p *Plugin) Plan(ctx context.Context, c Config) (sdk.Plan, error) {
 // Open makes the process one task's source or sink. Of env, only the plain
 // values travel.
 func (p *Plugin) Open(ctx context.Context, c Config, env sdk.Env) error {
-	t := env.Task
-	p.role = p.RoleOf(c.Sink)
+	t, policy := env.Task, env.Trust
+	if p.role = p.RoleOf(c.Sink); c.Connection {
+		p.role = p.Connection
+	}
 	_, err := p.connector.Open(ctx, &pb.OpenRequest{
 		Config: c.toWire(),
 		Task: &pb.Task{
@@ -113,6 +123,10 @@ func (p *Plugin) Open(ctx context.Context, c Config, env sdk.Env) error {
 		},
 		Bounded: env.Bounded, Fresh: env.Fresh, Peek: env.Peek, KeyedTargets: env.KeyedTargets,
 		Scratch: env.Scratch, DataDir: env.DataDir, MemoryBytes: env.MemoryBytes,
+		Trust: &pb.Trust{
+			Confined: policy.Confined, Roots: policy.Roots, Forbidden: policy.Forbidden, Exempt: policy.Exempt,
+			Allow: policy.Allow, Deny: policy.Deny, MachineRole: policy.MachineRole,
+		},
 	})
 	return p.failed(err)
 }

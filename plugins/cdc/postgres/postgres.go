@@ -25,4 +25,5 @@ var Connector = sdk.Connector{
 		&arrow.TimestampType{Unit: arrow.Microsecond}, arrow.FixedWidthTypes.Timestamp_us,
 		arrow.ListOf(arrow.PrimitiveTypes.Int64), arrow.ListOf(arrow.BinaryTypes.String),
 	),
+	Connection: sdk.ConnectionOf(newConnection),
 }

@@ -27,6 +27,8 @@ const (
 	Role_ROLE_UNSPECIFIED Role = 0
 	Role_ROLE_SOURCE      Role = 1
 	Role_ROLE_SINK        Role = 2
+	// A registered connection, which serves only Check and Discover.
+	Role_ROLE_CONNECTION Role = 3
 )
 
 // Enum value maps for Role.
@@ -35,11 +37,13 @@ var (
 		0: "ROLE_UNSPECIFIED",
 		1: "ROLE_SOURCE",
 		2: "ROLE_SINK",
+		3: "ROLE_CONNECTION",
 	}
 	Role_value = map[string]int32{
 		"ROLE_UNSPECIFIED": 0,
 		"ROLE_SOURCE":      1,
 		"ROLE_SINK":        2,
+		"ROLE_CONNECTION":  3,
 	}
 )
 
@@ -171,7 +175,9 @@ type DescribeResponse struct {
 	Sink   *RoleDescription `protobuf:"bytes,5,opt,name=sink,proto3" json:"sink,omitempty"`
 	// The newest version of positions, state and tokens that the plugin writes.
 	// It reads every earlier one.
-	StateVersion  uint32 `protobuf:"varint,6,opt,name=state_version,json=stateVersion,proto3" json:"state_version,omitempty"`
+	StateVersion uint32 `protobuf:"varint,6,opt,name=state_version,json=stateVersion,proto3" json:"state_version,omitempty"`
+	// Its config is the properties of a registered connection.
+	Connection    *RoleDescription `protobuf:"bytes,7,opt,name=connection,proto3" json:"connection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,10 +254,18 @@ func (x *DescribeResponse) GetStateVersion() uint32 {
 	return 0
 }
 
+func (x *DescribeResponse) GetConnection() *RoleDescription {
+	if x != nil {
+		return x.Connection
+	}
+	return nil
+}
+
 type RoleDescription struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A JSON Schema. "x-secret" marks a secret, "x-alias" lists a setting's other
 	// names, and "x-rest" marks the map that takes unknown dotted keys.
+	// docs/protocol.md has the marks for addresses and for where a flow starts.
 	ConfigSchema []byte `protobuf:"bytes,1,opt,name=config_schema,json=configSchema,proto3" json:"config_schema,omitempty"`
 	// The optional calls that it serves: "check", "discover", "splits", "ack",
 	// "evolve", "abort", "scan", "reload", "retain". Unknown words are ignored.
@@ -715,7 +729,9 @@ type OpenRequest struct {
 	// `dataset_settings`, and under "" for all others.
 	KeyedTargets map[string]bool `protobuf:"bytes,8,rep,name=keyed_targets,json=keyedTargets,proto3" json:"keyed_targets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The hub's own folder, which is no input.
-	DataDir       string `protobuf:"bytes,9,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
+	DataDir string `protobuf:"bytes,9,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
+	// Unset restricts nothing.
+	Trust         *Trust `protobuf:"bytes,10,opt,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +829,110 @@ func (x *OpenRequest) GetDataDir() string {
 	return ""
 }
 
+func (x *OpenRequest) GetTrust() *Trust {
+	if x != nil {
+		return x.Trust
+	}
+	return nil
+}
+
+// The files and addresses that a config may name. docs/protocol.md has the rules.
+type Trust struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Confined bool                   `protobuf:"varint,1,opt,name=confined,proto3" json:"confined,omitempty"`
+	// Absolute paths. One under `exempt` is usable, and so is one under `roots`
+	// that is not under `forbidden`.
+	Roots     []string `protobuf:"bytes,2,rep,name=roots,proto3" json:"roots,omitempty"`
+	Forbidden []string `protobuf:"bytes,3,rep,name=forbidden,proto3" json:"forbidden,omitempty"`
+	Exempt    []string `protobuf:"bytes,4,rep,name=exempt,proto3" json:"exempt,omitempty"`
+	// IP addresses, CIDR ranges and host names, each perhaps with a port.
+	Allow []string `protobuf:"bytes,5,rep,name=allow,proto3" json:"allow,omitempty"`
+	Deny  []string `protobuf:"bytes,6,rep,name=deny,proto3" json:"deny,omitempty"`
+	// The machine's own cloud identity may be used.
+	MachineRole   bool `protobuf:"varint,7,opt,name=machine_role,json=machineRole,proto3" json:"machine_role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trust) Reset() {
+	*x = Trust{}
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trust) ProtoMessage() {}
+
+func (x *Trust) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trust.ProtoReflect.Descriptor instead.
+func (*Trust) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Trust) GetConfined() bool {
+	if x != nil {
+		return x.Confined
+	}
+	return false
+}
+
+func (x *Trust) GetRoots() []string {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
+}
+
+func (x *Trust) GetForbidden() []string {
+	if x != nil {
+		return x.Forbidden
+	}
+	return nil
+}
+
+func (x *Trust) GetExempt() []string {
+	if x != nil {
+		return x.Exempt
+	}
+	return nil
+}
+
+func (x *Trust) GetAllow() []string {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
+func (x *Trust) GetDeny() []string {
+	if x != nil {
+		return x.Deny
+	}
+	return nil
+}
+
+func (x *Trust) GetMachineRole() bool {
+	if x != nil {
+		return x.MachineRole
+	}
+	return false
+}
+
 type OpenResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -821,7 +941,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +953,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[9]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +966,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{9}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{10}
 }
 
 type CheckRequest struct {
@@ -857,7 +977,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +989,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[10]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1002,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{10}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{11}
 }
 
 type CheckResponse struct {
@@ -893,7 +1013,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1025,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[11]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1038,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{11}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{12}
 }
 
 type DiscoverRequest struct {
@@ -929,7 +1049,7 @@ type DiscoverRequest struct {
 
 func (x *DiscoverRequest) Reset() {
 	*x = DiscoverRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1061,7 @@ func (x *DiscoverRequest) String() string {
 func (*DiscoverRequest) ProtoMessage() {}
 
 func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[12]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1074,7 @@ func (x *DiscoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverRequest.ProtoReflect.Descriptor instead.
 func (*DiscoverRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{12}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{13}
 }
 
 type DiscoverResponse struct {
@@ -966,7 +1086,7 @@ type DiscoverResponse struct {
 
 func (x *DiscoverResponse) Reset() {
 	*x = DiscoverResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1098,7 @@ func (x *DiscoverResponse) String() string {
 func (*DiscoverResponse) ProtoMessage() {}
 
 func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[13]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1111,7 @@ func (x *DiscoverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscoverResponse.ProtoReflect.Descriptor instead.
 func (*DiscoverResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{13}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DiscoverResponse) GetDatasets() []*Dataset {
@@ -1018,7 +1138,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1150,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[14]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1163,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{14}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ScanRequest) GetDataset() *Dataset {
@@ -1092,7 +1212,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1224,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[15]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1237,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{15}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ScanResponse) GetBody() []byte {
@@ -1142,7 +1262,7 @@ type RetainedRequest struct {
 
 func (x *RetainedRequest) Reset() {
 	*x = RetainedRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1274,7 @@ func (x *RetainedRequest) String() string {
 func (*RetainedRequest) ProtoMessage() {}
 
 func (x *RetainedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[16]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1287,7 @@ func (x *RetainedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetainedRequest.ProtoReflect.Descriptor instead.
 func (*RetainedRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{16}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{17}
 }
 
 type RetainedResponse struct {
@@ -1181,7 +1301,7 @@ type RetainedResponse struct {
 
 func (x *RetainedResponse) Reset() {
 	*x = RetainedResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1313,7 @@ func (x *RetainedResponse) String() string {
 func (*RetainedResponse) ProtoMessage() {}
 
 func (x *RetainedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[17]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1326,7 @@ func (x *RetainedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetainedResponse.ProtoReflect.Descriptor instead.
 func (*RetainedResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{17}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RetainedResponse) GetHolder() string {
@@ -1231,7 +1351,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1363,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[18]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1376,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{18}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{19}
 }
 
 type ReleaseResponse struct {
@@ -1267,7 +1387,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1399,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[19]
+	mi := &file_runnel_plugin_v1_connector_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1412,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{19}
+	return file_runnel_plugin_v1_connector_proto_rawDescGZIP(), []int{20}
 }
 
 var File_runnel_plugin_v1_connector_proto protoreflect.FileDescriptor
@@ -1300,14 +1420,17 @@ var File_runnel_plugin_v1_connector_proto protoreflect.FileDescriptor
 const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\n" +
 	" runnel/plugin/v1/connector.proto\x12\x10runnel.plugin.v1\x1a\x1brunnel/plugin/v1/data.proto\"\x11\n" +
-	"\x0fDescribeRequest\"\xf1\x01\n" +
+	"\x0fDescribeRequest\"\xb4\x02\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
 	"\asummary\x18\x03 \x01(\tR\asummary\x129\n" +
 	"\x06source\x18\x04 \x01(\v2!.runnel.plugin.v1.RoleDescriptionR\x06source\x125\n" +
 	"\x04sink\x18\x05 \x01(\v2!.runnel.plugin.v1.RoleDescriptionR\x04sink\x12#\n" +
-	"\rstate_version\x18\x06 \x01(\rR\fstateVersion\"p\n" +
+	"\rstate_version\x18\x06 \x01(\rR\fstateVersion\x12A\n" +
+	"\n" +
+	"connection\x18\a \x01(\v2!.runnel.plugin.v1.RoleDescriptionR\n" +
+	"connection\"p\n" +
 	"\x0fRoleDescription\x12#\n" +
 	"\rconfig_schema\x18\x01 \x01(\fR\fconfigSchema\x12\"\n" +
 	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\x12\x14\n" +
@@ -1345,7 +1468,7 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05index\x18\x06 \x01(\rR\x05index\x12\x14\n" +
 	"\x05count\x18\a \x01(\rR\x05count\x12\x17\n" +
-	"\aflow_id\x18\b \x01(\tR\x06flowId\"\x9e\x03\n" +
+	"\aflow_id\x18\b \x01(\tR\x06flowId\"\xcd\x03\n" +
 	"\vOpenRequest\x120\n" +
 	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\x12*\n" +
 	"\x04task\x18\x02 \x01(\v2\x16.runnel.plugin.v1.TaskR\x04task\x12\x18\n" +
@@ -1355,10 +1478,20 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x06 \x01(\x03R\vmemoryBytes\x12\x12\n" +
 	"\x04peek\x18\a \x01(\bR\x04peek\x12T\n" +
 	"\rkeyed_targets\x18\b \x03(\v2/.runnel.plugin.v1.OpenRequest.KeyedTargetsEntryR\fkeyedTargets\x12\x19\n" +
-	"\bdata_dir\x18\t \x01(\tR\adataDir\x1a?\n" +
+	"\bdata_dir\x18\t \x01(\tR\adataDir\x12-\n" +
+	"\x05trust\x18\n" +
+	" \x01(\v2\x17.runnel.plugin.v1.TrustR\x05trust\x1a?\n" +
 	"\x11KeyedTargetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x0e\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xbc\x01\n" +
+	"\x05Trust\x12\x1a\n" +
+	"\bconfined\x18\x01 \x01(\bR\bconfined\x12\x14\n" +
+	"\x05roots\x18\x02 \x03(\tR\x05roots\x12\x1c\n" +
+	"\tforbidden\x18\x03 \x03(\tR\tforbidden\x12\x16\n" +
+	"\x06exempt\x18\x04 \x03(\tR\x06exempt\x12\x14\n" +
+	"\x05allow\x18\x05 \x03(\tR\x05allow\x12\x12\n" +
+	"\x04deny\x18\x06 \x03(\tR\x04deny\x12!\n" +
+	"\fmachine_role\x18\a \x01(\bR\vmachineRole\"\x0e\n" +
 	"\fOpenResponse\"\x0e\n" +
 	"\fCheckRequest\"\x0f\n" +
 	"\rCheckResponse\"\x11\n" +
@@ -1382,11 +1515,12 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"\x10\n" +
 	"\x0eReleaseRequest\"\x11\n" +
-	"\x0fReleaseResponse*<\n" +
+	"\x0fReleaseResponse*Q\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_SOURCE\x10\x01\x12\r\n" +
-	"\tROLE_SINK\x10\x02*n\n" +
+	"\tROLE_SINK\x10\x02\x12\x13\n" +
+	"\x0fROLE_CONNECTION\x10\x03*n\n" +
 	"\bSinkKind\x12\x19\n" +
 	"\x15SINK_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSINK_KIND_PLAIN\x10\x01\x12\x1b\n" +
@@ -1415,7 +1549,7 @@ func file_runnel_plugin_v1_connector_proto_rawDescGZIP() []byte {
 }
 
 var file_runnel_plugin_v1_connector_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_runnel_plugin_v1_connector_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_runnel_plugin_v1_connector_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_runnel_plugin_v1_connector_proto_goTypes = []any{
 	(Role)(0),                // 0: runnel.plugin.v1.Role
 	(SinkKind)(0),            // 1: runnel.plugin.v1.SinkKind
@@ -1428,61 +1562,64 @@ var file_runnel_plugin_v1_connector_proto_goTypes = []any{
 	(*Keyed)(nil),            // 8: runnel.plugin.v1.Keyed
 	(*Task)(nil),             // 9: runnel.plugin.v1.Task
 	(*OpenRequest)(nil),      // 10: runnel.plugin.v1.OpenRequest
-	(*OpenResponse)(nil),     // 11: runnel.plugin.v1.OpenResponse
-	(*CheckRequest)(nil),     // 12: runnel.plugin.v1.CheckRequest
-	(*CheckResponse)(nil),    // 13: runnel.plugin.v1.CheckResponse
-	(*DiscoverRequest)(nil),  // 14: runnel.plugin.v1.DiscoverRequest
-	(*DiscoverResponse)(nil), // 15: runnel.plugin.v1.DiscoverResponse
-	(*ScanRequest)(nil),      // 16: runnel.plugin.v1.ScanRequest
-	(*ScanResponse)(nil),     // 17: runnel.plugin.v1.ScanResponse
-	(*RetainedRequest)(nil),  // 18: runnel.plugin.v1.RetainedRequest
-	(*RetainedResponse)(nil), // 19: runnel.plugin.v1.RetainedResponse
-	(*ReleaseRequest)(nil),   // 20: runnel.plugin.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),  // 21: runnel.plugin.v1.ReleaseResponse
-	nil,                      // 22: runnel.plugin.v1.Config.DatasetSettingsEntry
-	nil,                      // 23: runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
-	(RowKind)(0),             // 24: runnel.plugin.v1.RowKind
-	(Event)(0),               // 25: runnel.plugin.v1.Event
-	(*Dataset)(nil),          // 26: runnel.plugin.v1.Dataset
-	(*Reject)(nil),           // 27: runnel.plugin.v1.Reject
+	(*Trust)(nil),            // 11: runnel.plugin.v1.Trust
+	(*OpenResponse)(nil),     // 12: runnel.plugin.v1.OpenResponse
+	(*CheckRequest)(nil),     // 13: runnel.plugin.v1.CheckRequest
+	(*CheckResponse)(nil),    // 14: runnel.plugin.v1.CheckResponse
+	(*DiscoverRequest)(nil),  // 15: runnel.plugin.v1.DiscoverRequest
+	(*DiscoverResponse)(nil), // 16: runnel.plugin.v1.DiscoverResponse
+	(*ScanRequest)(nil),      // 17: runnel.plugin.v1.ScanRequest
+	(*ScanResponse)(nil),     // 18: runnel.plugin.v1.ScanResponse
+	(*RetainedRequest)(nil),  // 19: runnel.plugin.v1.RetainedRequest
+	(*RetainedResponse)(nil), // 20: runnel.plugin.v1.RetainedResponse
+	(*ReleaseRequest)(nil),   // 21: runnel.plugin.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),  // 22: runnel.plugin.v1.ReleaseResponse
+	nil,                      // 23: runnel.plugin.v1.Config.DatasetSettingsEntry
+	nil,                      // 24: runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
+	(RowKind)(0),             // 25: runnel.plugin.v1.RowKind
+	(Event)(0),               // 26: runnel.plugin.v1.Event
+	(*Dataset)(nil),          // 27: runnel.plugin.v1.Dataset
+	(*Reject)(nil),           // 28: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_connector_proto_depIdxs = []int32{
 	4,  // 0: runnel.plugin.v1.DescribeResponse.source:type_name -> runnel.plugin.v1.RoleDescription
 	4,  // 1: runnel.plugin.v1.DescribeResponse.sink:type_name -> runnel.plugin.v1.RoleDescription
-	0,  // 2: runnel.plugin.v1.Config.role:type_name -> runnel.plugin.v1.Role
-	22, // 3: runnel.plugin.v1.Config.dataset_settings:type_name -> runnel.plugin.v1.Config.DatasetSettingsEntry
-	5,  // 4: runnel.plugin.v1.PlanRequest.config:type_name -> runnel.plugin.v1.Config
-	24, // 5: runnel.plugin.v1.PlanResponse.row_kinds:type_name -> runnel.plugin.v1.RowKind
-	25, // 6: runnel.plugin.v1.PlanResponse.events:type_name -> runnel.plugin.v1.Event
-	8,  // 7: runnel.plugin.v1.PlanResponse.keyed:type_name -> runnel.plugin.v1.Keyed
-	1,  // 8: runnel.plugin.v1.PlanResponse.sink_kind:type_name -> runnel.plugin.v1.SinkKind
-	5,  // 9: runnel.plugin.v1.OpenRequest.config:type_name -> runnel.plugin.v1.Config
-	9,  // 10: runnel.plugin.v1.OpenRequest.task:type_name -> runnel.plugin.v1.Task
-	23, // 11: runnel.plugin.v1.OpenRequest.keyed_targets:type_name -> runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
-	26, // 12: runnel.plugin.v1.DiscoverResponse.datasets:type_name -> runnel.plugin.v1.Dataset
-	26, // 13: runnel.plugin.v1.ScanRequest.dataset:type_name -> runnel.plugin.v1.Dataset
-	27, // 14: runnel.plugin.v1.ScanResponse.unreadable:type_name -> runnel.plugin.v1.Reject
-	2,  // 15: runnel.plugin.v1.ConnectorService.Describe:input_type -> runnel.plugin.v1.DescribeRequest
-	6,  // 16: runnel.plugin.v1.ConnectorService.Plan:input_type -> runnel.plugin.v1.PlanRequest
-	10, // 17: runnel.plugin.v1.ConnectorService.Open:input_type -> runnel.plugin.v1.OpenRequest
-	12, // 18: runnel.plugin.v1.ConnectorService.Check:input_type -> runnel.plugin.v1.CheckRequest
-	14, // 19: runnel.plugin.v1.ConnectorService.Discover:input_type -> runnel.plugin.v1.DiscoverRequest
-	16, // 20: runnel.plugin.v1.ConnectorService.Scan:input_type -> runnel.plugin.v1.ScanRequest
-	18, // 21: runnel.plugin.v1.ConnectorService.Retained:input_type -> runnel.plugin.v1.RetainedRequest
-	20, // 22: runnel.plugin.v1.ConnectorService.Release:input_type -> runnel.plugin.v1.ReleaseRequest
-	3,  // 23: runnel.plugin.v1.ConnectorService.Describe:output_type -> runnel.plugin.v1.DescribeResponse
-	7,  // 24: runnel.plugin.v1.ConnectorService.Plan:output_type -> runnel.plugin.v1.PlanResponse
-	11, // 25: runnel.plugin.v1.ConnectorService.Open:output_type -> runnel.plugin.v1.OpenResponse
-	13, // 26: runnel.plugin.v1.ConnectorService.Check:output_type -> runnel.plugin.v1.CheckResponse
-	15, // 27: runnel.plugin.v1.ConnectorService.Discover:output_type -> runnel.plugin.v1.DiscoverResponse
-	17, // 28: runnel.plugin.v1.ConnectorService.Scan:output_type -> runnel.plugin.v1.ScanResponse
-	19, // 29: runnel.plugin.v1.ConnectorService.Retained:output_type -> runnel.plugin.v1.RetainedResponse
-	21, // 30: runnel.plugin.v1.ConnectorService.Release:output_type -> runnel.plugin.v1.ReleaseResponse
-	23, // [23:31] is the sub-list for method output_type
-	15, // [15:23] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	4,  // 2: runnel.plugin.v1.DescribeResponse.connection:type_name -> runnel.plugin.v1.RoleDescription
+	0,  // 3: runnel.plugin.v1.Config.role:type_name -> runnel.plugin.v1.Role
+	23, // 4: runnel.plugin.v1.Config.dataset_settings:type_name -> runnel.plugin.v1.Config.DatasetSettingsEntry
+	5,  // 5: runnel.plugin.v1.PlanRequest.config:type_name -> runnel.plugin.v1.Config
+	25, // 6: runnel.plugin.v1.PlanResponse.row_kinds:type_name -> runnel.plugin.v1.RowKind
+	26, // 7: runnel.plugin.v1.PlanResponse.events:type_name -> runnel.plugin.v1.Event
+	8,  // 8: runnel.plugin.v1.PlanResponse.keyed:type_name -> runnel.plugin.v1.Keyed
+	1,  // 9: runnel.plugin.v1.PlanResponse.sink_kind:type_name -> runnel.plugin.v1.SinkKind
+	5,  // 10: runnel.plugin.v1.OpenRequest.config:type_name -> runnel.plugin.v1.Config
+	9,  // 11: runnel.plugin.v1.OpenRequest.task:type_name -> runnel.plugin.v1.Task
+	24, // 12: runnel.plugin.v1.OpenRequest.keyed_targets:type_name -> runnel.plugin.v1.OpenRequest.KeyedTargetsEntry
+	11, // 13: runnel.plugin.v1.OpenRequest.trust:type_name -> runnel.plugin.v1.Trust
+	27, // 14: runnel.plugin.v1.DiscoverResponse.datasets:type_name -> runnel.plugin.v1.Dataset
+	27, // 15: runnel.plugin.v1.ScanRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	28, // 16: runnel.plugin.v1.ScanResponse.unreadable:type_name -> runnel.plugin.v1.Reject
+	2,  // 17: runnel.plugin.v1.ConnectorService.Describe:input_type -> runnel.plugin.v1.DescribeRequest
+	6,  // 18: runnel.plugin.v1.ConnectorService.Plan:input_type -> runnel.plugin.v1.PlanRequest
+	10, // 19: runnel.plugin.v1.ConnectorService.Open:input_type -> runnel.plugin.v1.OpenRequest
+	13, // 20: runnel.plugin.v1.ConnectorService.Check:input_type -> runnel.plugin.v1.CheckRequest
+	15, // 21: runnel.plugin.v1.ConnectorService.Discover:input_type -> runnel.plugin.v1.DiscoverRequest
+	17, // 22: runnel.plugin.v1.ConnectorService.Scan:input_type -> runnel.plugin.v1.ScanRequest
+	19, // 23: runnel.plugin.v1.ConnectorService.Retained:input_type -> runnel.plugin.v1.RetainedRequest
+	21, // 24: runnel.plugin.v1.ConnectorService.Release:input_type -> runnel.plugin.v1.ReleaseRequest
+	3,  // 25: runnel.plugin.v1.ConnectorService.Describe:output_type -> runnel.plugin.v1.DescribeResponse
+	7,  // 26: runnel.plugin.v1.ConnectorService.Plan:output_type -> runnel.plugin.v1.PlanResponse
+	12, // 27: runnel.plugin.v1.ConnectorService.Open:output_type -> runnel.plugin.v1.OpenResponse
+	14, // 28: runnel.plugin.v1.ConnectorService.Check:output_type -> runnel.plugin.v1.CheckResponse
+	16, // 29: runnel.plugin.v1.ConnectorService.Discover:output_type -> runnel.plugin.v1.DiscoverResponse
+	18, // 30: runnel.plugin.v1.ConnectorService.Scan:output_type -> runnel.plugin.v1.ScanResponse
+	20, // 31: runnel.plugin.v1.ConnectorService.Retained:output_type -> runnel.plugin.v1.RetainedResponse
+	22, // 32: runnel.plugin.v1.ConnectorService.Release:output_type -> runnel.plugin.v1.ReleaseResponse
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_connector_proto_init() }
@@ -1497,7 +1634,7 @@ func file_runnel_plugin_v1_connector_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_connector_proto_rawDesc), len(file_runnel_plugin_v1_connector_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,8 @@ type Catalog interface {
 	table.CatalogIO
 	// Create makes a table, and its namespace if need be.
 	Create(ctx context.Context, id table.Identifier, d Definition) (*table.Table, error)
+	// Tables lists the tables of all namespaces that the user may list.
+	Tables(ctx context.Context) ([]table.Identifier, error)
 	// Check tests the connection and the rights, and changes nothing.
 	Check(ctx context.Context) error
 	Close() error

@@ -53,6 +53,15 @@ func (a Address) config() (*pgx.ConnConfig, error) {
 
 // Connect opens a connection for queries.
 func (a Address) Connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := a.SignIn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn, setUp(ctx, conn.PgConn())
+}
+
+// SignIn opens a connection to a server of any version, and leaves its session as it is.
+func (a Address) SignIn(ctx context.Context) (*pgx.Conn, error) {
 	config, err := a.config()
 	if err != nil {
 		return nil, err
@@ -64,7 +73,7 @@ func (a Address) Connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, refused(err)
 	}
-	return conn, setUp(ctx, conn.PgConn())
+	return conn, nil
 }
 
 // ConnectForReplication opens a connection that takes replication commands.

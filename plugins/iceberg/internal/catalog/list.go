@@ -1,0 +1,74 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	icebergcatalog "github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/catalog/rest"
+	"github.com/apache/iceberg-go/table"
+)
+
+func (c *sqlCatalog) Tables(ctx context.Context) (ids []table.Identifier, err error) {
+	const all = `SELECT table_namespace, table_name FROM iceberg_tables WHERE catalog_name = ?`
+	if c.db.unborn() {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	rows, err := c.db.QueryContext(ctx, c.db.bind(all), c.name)
+	if noCatalogTables.is(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, c.classify(err)
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		var namespace, name string
+		if err := rows.Scan(&namespace, &name); err != nil {
+			return nil, c.classify(err)
+		}
+		ids = append(ids, append(strings.Split(namespace, "."), name))
+	}
+	return ids, c.classify(rows.Err())
+}
+
+func (c *restCatalog) Tables(ctx context.Context) (ids []table.Identifier, err error) {
+	err = c.call(ctx, func(ctx context.Context, client icebergcatalog.Catalog) error {
+		ids, err = tablesBelow(ctx, client, nil)
+		return err
+	})
+	return ids, err
+}
+
+func tablesBelow(ctx context.Context, client icebergcatalog.Catalog, parent table.Identifier) (ids []table.Identifier, err error) {
+	namespaces, err := client.ListNamespaces(ctx, parent)
+	if err != nil && (parent == nil || !unlisted(err)) {
+		return nil, err
+	}
+	for _, namespace := range namespaces {
+		if len(namespace) <= len(parent) { // A catalog without nesting may ignore the parent.
+			continue
+		}
+		for id, err := range client.ListTables(ctx, namespace) {
+			if unlisted(err) {
+				break
+			} else if err != nil {
+				return nil, err
+			}
+			ids = append(ids, id)
+		}
+		below, err := tablesBelow(ctx, client, namespace)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, below...)
+	}
+	return ids, nil
+}
+
+// unlisted reports whether a namespace is closed to this user, has gone, or can hold no other.
+func unlisted(err error) bool {
+	return errors.Is(err, rest.ErrForbidden) || errors.Is(err, icebergcatalog.ErrNoSuchNamespace) || errors.Is(err, rest.ErrBadRequest)
+}
