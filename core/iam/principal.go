@@ -35,8 +35,8 @@ func Connection(id string) string { return "connection:" + id }
 type Principal struct {
 	User  string
 	Admin bool
-	// Session is set if the user came with a token from a login.
-	Session string
+	// Session or AccessKey is the id of the one that the user came with, if any.
+	Session, AccessKey string
 
 	statements []state.Statement
 }

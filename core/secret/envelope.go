@@ -1,7 +1,9 @@
 package secret
 
 import (
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -25,8 +27,9 @@ type Ref struct {
 
 // Version is a version of a named key, ready for use.
 type Version struct {
-	ref Ref
-	key *Key
+	ref      Ref
+	key      *Key
+	material []byte
 }
 
 // NewVersion makes the material for a version, wrapped by k.
@@ -34,8 +37,17 @@ func (k *Key) NewVersion() []byte { return k.Seal(randomKey()) }
 
 // Version unwraps what NewVersion made. The key's name has under 256 bytes.
 func (k *Key) Version(ref Ref, wrapped []byte) (Version, error) {
-	key, err := k.unwrap(wrapped)
-	return Version{ref, key}, err
+	material, err := k.Open(wrapped)
+	if err != nil {
+		return Version{}, err
+	}
+	key, err := newKey(material)
+	return Version{ref, key, material}, err
+}
+
+// SigningKey returns a key for tokens, which tells nothing of the version itself.
+func (v Version) SigningKey() ([]byte, error) {
+	return hkdf.Key(sha256.New, v.material, nil, "runnel tokens", keyBytes)
 }
 
 func (k *Key) unwrap(wrapped []byte) (*Key, error) {

@@ -21,7 +21,8 @@ func (s *Service) seal(data []byte) ([]byte, error) {
 	// `runnel run` has its file, so it can go on without the specs under a lost master key.
 	if ref.N == 0 || errors.Is(err, secret.ErrOtherMaster) && s.onlySpecsSealed() {
 		ref.N++
-		if err := s.addKeyVersion(ref); err != nil {
+		// After a conflict, another request has made the version.
+		if err := s.addKeyVersion(ref); err != nil && !errors.Is(err, state.ErrConflict) {
 			return nil, err
 		}
 		version, err = s.keyVersion(ref)

@@ -31,6 +31,7 @@ type Command struct {
 	Reload      *Reload      `json:"reload,omitempty"`
 	Delete      *Delete      `json:"delete,omitempty"`
 
+	IAM  *IAMCommand  `json:"iam,omitempty"`
 	Keys *KeysCommand `json:"keys,omitempty"`
 }
 
@@ -110,6 +111,8 @@ func DecodeCommand(data []byte) (Command, error) {
 func (s *State) Apply(c Command) error {
 	if c.Keys != nil {
 		return s.applyKeys(c.Keys)
+	} else if c.IAM != nil {
+		return s.applyIAM(c.IAM)
 	}
 	f := s.Flows[c.Flow]
 	switch {
