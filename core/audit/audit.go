@@ -168,7 +168,7 @@ func (l *Log) flush(quiet time.Duration) {
 	if lost := l.lost.Load(); lost > l.reported && time.Since(l.reportedAt) >= quiet {
 		l.reportedAt = time.Now()
 		l.log.Warn("audit events were lost", "count", lost-l.reported)
-		gap := Event{Action: ActionLost, Decision: Deny, Reason: fmt.Sprintf(
+		gap := Event{Action: ActionLost, Resource: "audit", Reason: fmt.Sprintf(
 			"%d events were not kept: refusals came in a flood, or the disk failed or fell behind", lost-l.reported)}.encode()
 		if l.folder.add(gap.day, gap.line) == nil {
 			l.reported = lost

@@ -31,8 +31,9 @@ type Command struct {
 	Reload      *Reload      `json:"reload,omitempty"`
 	Delete      *Delete      `json:"delete,omitempty"`
 
-	IAM  *IAMCommand  `json:"iam,omitempty"`
-	Keys *KeysCommand `json:"keys,omitempty"`
+	IAM     *IAMCommand  `json:"iam,omitempty"`
+	Keys    *KeysCommand `json:"keys,omitempty"`
+	Lineage []Edge       `json:"lineage,omitempty"`
 }
 
 // Reload asks a pipeline's source to reload datasets, unless the request's id has been used.
@@ -116,6 +117,8 @@ func (s *State) Apply(c Command) error {
 	}
 	f := s.Flows[c.Flow]
 	switch {
+	case len(c.Lineage) > 0:
+		return s.applyLineage(c.Lineage)
 	case c.PutResource != nil:
 		return s.putResource(*c.PutResource)
 	case c.DropResource != "":

@@ -24,6 +24,7 @@ type State struct {
 	Flows      map[string]*Flow `json:"flows"`
 	IAM        IAM              `json:"iam,omitzero"`
 	Keys       Keys             `json:"keys,omitzero"`
+	Lineage    Lineage          `json:"lineage,omitempty"`
 	// History holds the runs that have ended, oldest first. It outlives their flows.
 	History []Run `json:"history,omitempty"`
 	// LastStart is the latest start of any run. Job ids are made of later times.

@@ -49,6 +49,22 @@ install_system() {
 		problems+=("${wanted[*]}: apt-get failed")
 }
 
+# Before Debian 13, promtool comes only in the server's package. That is unpacked,
+# since installing it would start a server.
+install_promtool() {
+	have promtool || [[ -x $home/bin/promtool ]] && return 0
+	if ((EUID != 0)) || ! have apt-get; then
+		problems+=("promtool: install Prometheus with your system's package manager")
+		return
+	fi
+	echo "installing promtool"
+	(
+		scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT && chmod 777 "$scratch" && cd "$scratch" && apt-get update -qq &&
+			{ apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } &&
+			dpkg-deb --extract ./*.deb . && install -D usr/bin/promtool "$home/bin/promtool"
+	) || problems+=("promtool: apt-get failed")
+}
+
 install_npm() {
 	local spec wanted=()
 	for spec in "${npm_packages[@]}"; do
@@ -67,6 +83,7 @@ install_npm() {
 mkdir -p "$home/npm"
 install_conda
 install_system
+install_promtool
 install_npm
 
 if ((${#problems[@]})); then

@@ -27,7 +27,7 @@ func Home() string {
 // FindTool returns the path of a program. The test bed's own copy comes first,
 // then the one on PATH.
 func FindTool(name string) (string, error) {
-	candidates := []string{filepath.Join(Home(), "conda", "bin", name), name}
+	candidates := []string{filepath.Join(Home(), "conda", "bin", name), filepath.Join(Home(), "bin", name), name}
 	// Debian keeps PostgreSQL's server programs off PATH.
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
 	slices.Reverse(debian)
