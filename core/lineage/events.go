@@ -35,7 +35,7 @@ func (all tellers) tell(r *report, t traced) (event object, news bool) {
 		kind := eventTypes[r.Run.Status]
 		if r.Run.Status != state.Running {
 			delete(all, r.Run.JobID)
-		} else if r.Run.Resumed {
+		} else if r.resumed {
 			kind = "RUNNING" // a run starts only once
 		}
 		sources, targets := concrete(r.Run.Sources), concrete(slices.Concat(r.Run.Sinks, r.Run.ErrorSinks))

@@ -46,7 +46,6 @@ type Graph struct {
 
 // Around returns what lies within depth edges of root. A depth of 0 has no limit, and no root means everything.
 func Around(all state.Lineage, root string, depth int, direction string) Graph {
-	root = ID(root)
 	var up, down map[string]int
 	if direction != Downstream {
 		up = distances(all, root, Upstream)
@@ -107,7 +106,7 @@ type ColumnEdge struct {
 // Columns returns where a table's columns come from, and whether some were left out.
 func Columns(all state.Lineage, table string) (edges []ColumnEdge, partial bool) {
 	for _, e := range sorted(all) {
-		if e.Target != ID(table) {
+		if e.Target != table {
 			continue
 		}
 		partial = partial || e.Partial
@@ -135,9 +134,9 @@ type Affected struct {
 
 // Impact returns all that lies downstream of a table, nearest first.
 func Impact(all state.Lineage, table string) (affected []Affected) {
-	depths, jobs := distances(all, ID(table), Downstream), map[string][]string{}
+	depths, jobs := distances(all, table, Downstream), map[string][]string{}
 	for _, e := range all {
-		if _, reached := depths[e.Source]; reached && e.Target != ID(table) {
+		if _, reached := depths[e.Source]; reached && e.Target != table {
 			jobs[e.Target] = append(jobs[e.Target], e.Job)
 		}
 	}

@@ -23,30 +23,27 @@ type Run struct {
 	JobID, Job, Owner string
 	// Status is one of package state's, and Error says why it failed.
 	Status, Error string
-	// Resumed says that it had started before the server did.
-	Resumed bool
-	// These are its plugins' resources, which may be patterns and templates.
+	// Started is in epoch ms. A run that is older than the recorder has been resumed.
+	Started int64
+	// These are dataset ids, or else patterns and templates.
 	Sources, Sinks, ErrorSinks []string
 }
 
 // Dataset is one of a run's datasets, whose schema is settled.
 type Dataset struct {
 	Run Run
-	// Source and Target are resources. Either is empty if its plugin names none.
+	// Source and Target are dataset ids. Either is empty if its plugin names none.
 	Source, Target string
 	// Schema is the source's.
 	Schema *arrow.Schema
 	Recipe operator.Recipe
 }
 
-// ID returns the dataset id of a resource. A table of a catalog goes by its name in SQL.
-func ID(resource string) string { return strings.TrimPrefix(resource, "iceberg://") }
-
-// concrete returns the ids of the resources that are neither patterns nor templates.
-func concrete(resources []string) (ids []string) {
-	for _, r := range resources {
+// concrete returns the names that are neither patterns nor templates.
+func concrete(names []string) (ids []string) {
+	for _, r := range names {
 		if !strings.Contains(r, "%") && (sdk.Dataset{}).Expand(r) == r {
-			ids = append(ids, ID(r))
+			ids = append(ids, r)
 		}
 	}
 	return ids
@@ -80,7 +77,7 @@ type traced struct {
 
 // trace follows a dataset's columns. If the recipe does not fit the schema yet, only the tables are known.
 func (d Dataset) trace() traced {
-	t := traced{Edge: state.Edge{Link: d.Run.link(ID(d.Source), ID(d.Target))}, in: sdk.Typed(d.Schema)}
+	t := traced{Edge: state.Edge{Link: d.Run.link(d.Source, d.Target)}, in: sdk.Typed(d.Schema)}
 	all, err := d.Recipe.Trace(d.Schema)
 	if err != nil {
 		return t

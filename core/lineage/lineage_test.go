@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -64,8 +65,8 @@ func links(edges []state.Edge) (all []string) {
 }
 
 var run = lineage.Run{
-	JobID: "streaming-1", Job: "flow-orders", Owner: "ann", Status: state.Running,
-	Sources: []string{"kafka://orders"}, Sinks: []string{"iceberg://ice.sales.orders"}, ErrorSinks: []string{"iceberg://ice.sales.bad"},
+	JobID: "streaming-1", Job: "flow-orders", Owner: "ann", Status: state.Running, Started: math.MaxInt64,
+	Sources: []string{"kafka://orders"}, Sinks: []string{"ice.sales.orders"}, ErrorSinks: []string{"ice.sales.bad"},
 }
 
 // orders has steps that are filters if they start with WHERE.
@@ -133,7 +134,7 @@ func TestOnlyChangesAreWritten(t *testing.T) {
 
 func TestPatternsWaitForTheirDatasets(t *testing.T) {
 	s, d := &store{}, orders(t)
-	d.Run.Sources, d.Run.Sinks = []string{"kafka://ord%"}, []string{"iceberg://ice.sales.{dataset}"}
+	d.Run.Sources, d.Run.Sinks = []string{"kafka://ord%"}, []string{"ice.sales.{dataset}"}
 	s.record(lineage.Endpoint{}, func(r *lineage.Recorder) { r.RunChanged(d.Run) })
 	equal(t, len(s.Lineage), 0)
 	s.record(lineage.Endpoint{}, func(r *lineage.Recorder) { r.DatasetSettled(d) })
@@ -168,7 +169,7 @@ func TestWalks(t *testing.T) {
 		{"a", 2, lineage.Downstream, "a>b b>c"},
 		{"a", 0, lineage.Downstream, "a>b b>c c>d d>b"},
 		{"a", 0, lineage.Upstream, ""},
-		{"iceberg://z", 0, lineage.Upstream, "y>z"},
+		{"z", 0, lineage.Upstream, "y>z"},
 	} {
 		equal(t, strings.Join(links(lineage.Around(all, c.root, c.depth, c.direction).Edges), " "), c.want)
 	}
@@ -185,7 +186,7 @@ func TestEvents(t *testing.T) {
 		d.Source, d.Recipe = "kafka://late", orders(t, "qty AS twice").Recipe
 		r.DatasetSettled(d)
 		end := run
-		end.Resumed = true
+		end.Started = 1
 		r.RunChanged(end)
 		end.Status, end.Error = state.Failed, "no such table"
 		r.RunChanged(end)

@@ -2,6 +2,7 @@ package lineage
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,22 +28,25 @@ type Recorder struct {
 	store   Store
 	emitter *Emitter
 	log     hclog.Logger
+	since   int64
 
 	reports       chan *report
 	closing, done chan struct{}
+	closeOnce     sync.Once
 	lost          atomic.Int64
 }
 
 // report is a run or, if it has a schema, a dataset.
 type report struct {
 	Dataset
-	at time.Time
+	at      time.Time
+	resumed bool
 }
 
 // NewRecorder starts a recorder. It takes over the emitter, which may be nil.
 func NewRecorder(store Store, emitter *Emitter, log hclog.Logger) *Recorder {
 	r := &Recorder{
-		store: store, emitter: emitter, log: log,
+		store: store, emitter: emitter, log: log, since: time.Now().UnixMilli(),
 		reports: make(chan *report, maxWaiting), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	go r.work()
@@ -55,7 +59,7 @@ func (r *Recorder) RunChanged(run Run) { r.DatasetSettled(Dataset{Run: run}) }
 // DatasetSettled reports a dataset's schema, new or not.
 func (r *Recorder) DatasetSettled(d Dataset) {
 	select {
-	case r.reports <- &report{d, time.Now()}:
+	case r.reports <- &report{d, time.Now(), d.Run.Started < r.since}:
 	default:
 		if r.lost.Add(1) == 1 {
 			r.log.Warn("lineage cannot keep up, so some is lost until its flow next starts")
@@ -72,13 +76,15 @@ func (r *Recorder) Lost() (records, events int64) {
 	return r.lost.Load(), events
 }
 
-// Close records what has been reported, and gives the endpoint a moment to take it. Call it once.
+// Close records what has been reported, and gives the endpoint a moment to take it.
 func (r *Recorder) Close() {
-	close(r.closing)
-	<-r.done
-	if r.emitter != nil {
-		r.emitter.close()
-	}
+	r.closeOnce.Do(func() {
+		close(r.closing)
+		<-r.done
+		if r.emitter != nil {
+			r.emitter.close()
+		}
+	})
 }
 
 func (r *Recorder) work() {
