@@ -30,9 +30,9 @@ linters:
         internal:
           list-mode: lax
           files: ["${config-path}/internal/**"]
-          allow: [github.com/runnelhq/runnel/internal, github.com/runnelhq/runnel/test]
+          allow: [github.com/runnelhq/runnel/internal, github.com/runnelhq/runnel/sdk/trust, github.com/runnelhq/runnel/test]
           deny:
-            - {pkg: github.com/runnelhq/runnel, desc: internal imports nothing else of ours}
+            - {pkg: github.com/runnelhq/runnel, desc: internal imports only sdk/trust}
         plugins:
           list-mode: lax
           files: ["${config-path}/plugins/**"]

@@ -3,18 +3,17 @@
 package s3client
 
 import (
-	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
+
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 const defaultRegion = "us-east-1"
@@ -30,38 +29,49 @@ type Config struct {
 	SecretKey    string
 	SessionToken string
 	PathStyle    bool
+	// CA is PEM text or a file of it, and Proxy a URL.
+	CA, Proxy string
+	// RoleARN names a role to assume, at STSEndpoint or else at Amazon's STS.
+	RoleARN, ExternalID, STSEndpoint string
 }
 
-// Validate reports what is wrong with c, without I/O.
+// SettingError is a wrong setting, under the name that users write.
+type SettingError struct{ Setting, Problem string }
+
+func (e *SettingError) Error() string { return e.Setting + ": " + e.Problem }
+
+// Validate reports what is wrong with c as a [SettingError], without I/O.
 func (c Config) Validate() error {
-	if (c.AccessKey == "") != (c.SecretKey == "") {
-		return errors.New("give both s3.accessKey and s3.secretKey, or neither")
-	}
-	if c.Endpoint == "" {
-		return nil
-	}
-	if u, err := url.Parse(c.Endpoint); err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("s3.endpoint must be a URL such as http://127.0.0.1:9000, without a user or password")
+	const notURL = "must be a URL such as http://127.0.0.1:9000, without a user or password"
+	_, badProxy := trust.ParseProxy(c.Proxy)
+	switch {
+	case !isEndpoint(c.Endpoint):
+		return &SettingError{"s3.endpoint", notURL}
+	case (c.AccessKey == "") != (c.SecretKey == ""):
+		return &SettingError{"s3.accessKey", "give both s3.accessKey and s3.secretKey, or neither"}
+	case badProxy != nil:
+		return &SettingError{"s3.proxy", badProxy.Error()}
+	case !isEndpoint(c.STSEndpoint):
+		return &SettingError{"s3.stsEndpoint", notURL}
+	case c.RoleARN == "" && c.ExternalID+c.STSEndpoint != "":
+		return &SettingError{"s3.roleArn", "is required with s3.externalId or s3.stsEndpoint"}
+	case c.RoleARN != "" && c.Endpoint != "" && c.STSEndpoint == "":
+		return &SettingError{"s3.stsEndpoint", "is required with s3.roleArn and s3.endpoint: give the store's own STS, or https://sts.REGION.amazonaws.com"}
 	}
 	return nil
 }
 
-// New returns a client. With explicit keys it reads no AWS file or variable and
-// never asks the machine for its role.
-func New(ctx context.Context, c Config) (*s3.Client, error) {
-	if err := c.Validate(); err != nil {
+func isEndpoint(text string) bool {
+	u, err := url.Parse(text)
+	return text == "" || err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https")
+}
+
+// New returns a client under the policy, which signs in as [AWS] says.
+func New(ctx context.Context, c Config, policy trust.Policy) (*s3.Client, error) {
+	base, err := AWS(ctx, c, policy)
+	if err != nil {
 		return nil, err
 	}
-	var base aws.Config
-	if c.AccessKey != "" {
-		base.Credentials = credentials.NewStaticCredentialsProvider(c.AccessKey, c.SecretKey, c.SessionToken)
-	} else {
-		var err error
-		if base, err = config.LoadDefaultConfig(ctx, config.WithRegion(c.Region)); err != nil {
-			return nil, fmt.Errorf("load AWS settings: %w", err)
-		}
-	}
-	base.Region = cmp.Or(c.Region, base.Region, defaultRegion)
 	return s3.NewFromConfig(base, func(o *s3.Options) {
 		o.UsePathStyle = c.PathStyle
 		if c.Endpoint != "" {
@@ -74,11 +84,14 @@ func New(ctx context.Context, c Config) (*s3.Client, error) {
 }
 
 // NeedsPerson reports whether retrying cannot cure err: access is denied, a key
-// is wrong, or the bucket is missing or in another region.
+// is wrong, a certificate is not trusted, or the bucket is missing or in another region.
 func NeedsPerson(err error) bool {
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return true
+	}
 	switch code(err) {
 	case "NoSuchBucket", "InvalidBucketName", "PermanentRedirect", "AuthorizationHeaderMalformed",
-		"InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "AccessDenied":
+		"InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "AccessDenied", "ValidationError":
 		return true
 	case "ExpiredToken", "RequestTimeTooSkewed":
 		// A restart gets new credentials, and clocks are set without a person.
@@ -89,7 +102,10 @@ func NeedsPerson(err error) bool {
 }
 
 // LacksRight reports whether the store knew the keys, and denied them this request.
-func LacksRight(err error) bool { return code(err) == "AccessDenied" }
+func LacksRight(err error) bool {
+	_, role := errors.AsType[roleError](err)
+	return !role && code(err) == "AccessDenied"
+}
 
 // IsNotFound reports whether err says that an object does not exist. A HEAD
 // request's reply has no body, so there it may also mean a missing bucket.

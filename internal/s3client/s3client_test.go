@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 func TestErrorClasses(t *testing.T) {
@@ -35,7 +37,7 @@ func TestErrorClasses(t *testing.T) {
 				_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", c.code)
 			}))
 			defer server.Close()
-			client, err := New(t.Context(), Config{Endpoint: server.URL, AccessKey: "given", SecretKey: "s", PathStyle: true})
+			client, err := New(t.Context(), Config{Endpoint: server.URL, AccessKey: "given", SecretKey: "s", PathStyle: true}, trust.Policy{})
 			if err != nil {
 				t.Fatal(err)
 			}

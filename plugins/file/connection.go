@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -19,18 +20,21 @@ type S3Config struct {
 	S3SessionToken string `json:"s3.sessionToken,omitempty" jsonschema_extras:"x-alias=sessionToken,x-secret=true" jsonschema_description:"The token of temporary keys."`
 	S3Region       string `json:"s3.region,omitempty" jsonschema_extras:"x-alias=region,x-address=true" jsonschema_description:"The bucket's region."`
 	S3PathStyle    bool   `json:"s3.pathStyle,omitempty" jsonschema_extras:"x-alias=pathStyle,x-address=true" jsonschema_description:"Put the bucket in the URL's path, as MinIO needs."`
+	S3CA           string `json:"s3.ca,omitempty" jsonschema_extras:"x-alias=ca,x-address=true" jsonschema_description:"Further CAs to trust: PEM text, or a file of it."`
+	S3Proxy        string `json:"s3.proxy,omitempty" jsonschema_extras:"x-alias=proxy,x-address=true" jsonschema_description:"An http://, https:// or socks5:// proxy, in place of HTTPS_PROXY's."`
+	S3RoleARN      string `json:"s3.roleArn,omitempty" jsonschema_extras:"x-alias=roleArn,x-address=true" jsonschema_description:"A role to assume."`
+	S3ExternalID   string `json:"s3.externalId,omitempty" jsonschema_extras:"x-alias=externalId,x-address=true" jsonschema_description:"The external id that the role asks for."`
+	S3STSEndpoint  string `json:"s3.stsEndpoint,omitempty" jsonschema_extras:"x-alias=stsEndpoint,x-address=true" jsonschema_description:"The URL at which the role is assumed."`
 }
 
 func (c S3Config) access() (s3client.Config, error) {
 	access := s3client.Config{
 		Endpoint: c.S3Endpoint, Region: c.S3Region, PathStyle: c.S3PathStyle,
 		AccessKey: c.S3AccessKey, SecretKey: c.S3SecretKey, SessionToken: c.S3SessionToken,
+		CA: c.S3CA, Proxy: c.S3Proxy, RoleARN: c.S3RoleARN, ExternalID: c.S3ExternalID, STSEndpoint: c.S3STSEndpoint,
 	}
-	if err := (s3client.Config{Endpoint: access.Endpoint}).Validate(); err != nil {
-		return access, sdk.FieldErrorf("s3.endpoint", "%w", err)
-	}
-	if err := access.Validate(); err != nil {
-		return access, sdk.FieldErrorf("s3.accessKey", "%w", err)
+	if wrong, ok := errors.AsType[*s3client.SettingError](access.Validate()); ok {
+		return access, sdk.FieldErrorf(wrong.Setting, "%s", wrong.Problem)
 	}
 	return access, nil
 }
@@ -38,9 +42,9 @@ func (c S3Config) access() (s3client.Config, error) {
 // connection is a store without a bucket.
 type connection struct{ store *s3Store }
 
-func newConnection(_ *sdk.Env, c S3Config) (*connection, error) {
+func newConnection(env *sdk.Env, c S3Config) (*connection, error) {
 	access, err := c.access()
-	return &connection{&s3Store{access: access}}, err
+	return &connection{&s3Store{access: access, policy: env.Trust}}, err
 }
 
 // Check accepts keys that may not list buckets: the store says so only of keys that it knows.
@@ -78,7 +82,7 @@ func (c *connection) Discover(ctx context.Context) ([]sdk.Dataset, error) {
 
 func signInError(err error) error {
 	if s3client.NeedsPerson(err) {
-		return sdk.Fatalf("sign in to the store: %w: check the keys, the endpoint and the region", err)
+		return sdk.Fatalf("sign in to the store: %w: check the keys, the endpoint, the region and the CA", err)
 	}
 	return fmt.Errorf("reach the store: %w", err)
 }

@@ -60,14 +60,14 @@ func newSource(env *sdk.Env, cfg Config) (*source, error) {
 	s := &source{env: env, cfg: cfg, where: where, dataset: sdk.Dataset{Name: where.name()}, now: time.Now}
 	s.enumerator = &enumerator{src: s}
 	if where.bucket == "" {
-		s.store = localStore{where, env.DataDir}
+		s.store = localStore{where, env.DataDir, env.Trust}
 		return s, nil
 	}
 	access, err := cfg.access()
 	if err != nil {
 		return nil, err
 	}
-	s.store = &s3Store{where: where, access: access}
+	s.store = &s3Store{where: where, access: access, policy: env.Trust}
 	return s, nil
 }
 

@@ -13,14 +13,19 @@ import (
 	"strconv"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 type localStore struct {
 	where   location
 	dataDir string
+	policy  trust.Policy
 }
 
 func (s localStore) check(context.Context) error {
+	if _, err := s.policy.Resolve(s.where.base); err != nil {
+		return sdk.FieldErrorf("path", "%w", err)
+	}
 	info, err := os.Stat(s.where.base)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -36,15 +41,16 @@ func (s localStore) check(context.Context) error {
 }
 
 func (s localStore) list(ctx context.Context, visit func(string, version)) error {
-	w := walker{where: s.where, visit: visit}
+	w := walker{where: s.where, policy: s.policy, visit: visit}
 	w.hub, _ = os.Stat(s.dataDir) // nil if there is none
 	return w.walk(ctx, "", nil, false)
 }
 
 type walker struct {
-	where location
-	hub   fs.FileInfo
-	visit func(string, version)
+	where  location
+	policy trust.Policy
+	hub    fs.FileInfo
+	visit  func(string, version)
 }
 
 // walk visits what is at rel. It follows links, but not back into a folder above.
@@ -55,11 +61,20 @@ func (w walker) walk(ctx context.Context, rel string, above []fs.FileInfo, linke
 		return unlessGone(err)
 	}
 	if info.Mode().IsRegular() && (rel == "" || w.where.selects(rel) && (!linked || !w.selectsTarget(name))) {
+		// Any other file is where its folder is, and that has passed.
+		if linked || rel == "" {
+			if _, err := w.policy.Resolve(name); err != nil {
+				return err
+			}
+		}
 		w.visit(name, versionOf(info))
 	}
 	if !info.IsDir() || rel != "" && (!w.where.enters(rel) || os.SameFile(w.hub, info)) ||
 		slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
 		return ctx.Err()
+	}
+	if _, err := w.policy.Resolve(name); err != nil {
+		return err
 	}
 	entries, err := os.ReadDir(name)
 	if err != nil {
@@ -108,8 +123,8 @@ func versionOf(info fs.FileInfo) version {
 	return version{tag: tag, size: info.Size(), written: info.ModTime()}
 }
 
-func (localStore) open(_ context.Context, name string, offset int64) (io.ReadCloser, version, error) {
-	f, err := os.Open(name)
+func (s localStore) open(_ context.Context, name string, offset int64) (io.ReadCloser, version, error) {
+	f, err := s.policy.Open(name)
 	if err != nil {
 		return nil, version{}, localError(err)
 	}

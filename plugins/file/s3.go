@@ -14,11 +14,13 @@ import (
 
 	"github.com/runnelhq/runnel/internal/s3client"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 type s3Store struct {
 	where  location
 	access s3client.Config
+	policy trust.Policy
 
 	mu     sync.Mutex
 	client *s3.Client
@@ -29,7 +31,7 @@ func (s *s3Store) connect(ctx context.Context) (*s3.Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client == nil {
-		client, err := s3client.New(ctx, s.access)
+		client, err := s3client.New(ctx, s.access, s.policy)
 		if err != nil {
 			return nil, sdk.Fatalf("make the S3 client: %w", err)
 		}
@@ -122,7 +124,7 @@ func s3Error(doing string, err error) error {
 	case code == "InvalidObjectState":
 		return sdk.Fatalf("%s: the object is archived: restore it, or narrow path", doing)
 	case s3client.NeedsPerson(err):
-		return sdk.Fatalf("%s: %w: check the bucket's name, s3.region, and that the keys may list and read it", doing, err)
+		return sdk.Fatalf("%s: %w: check the bucket's name, s3.region, s3.ca, and that the keys may list and read it", doing, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)
 }

@@ -18,12 +18,19 @@ type connection struct {
 }
 
 func newConnection(env *sdk.Env, config map[string]string) (*connection, error) {
-	c, err := catalog.New(env.Task.Node, config)
-	if field, ok := errors.AsType[*sdk.FieldError](err); ok {
-		field.Path = field.Path[1:]
-	}
-	return &connection{c, env.Task.Node}, err
+	c, err := catalog.New(env.Task.Node, config, env.Trust)
+	return &connection{c, env.Task.Node}, atTop(err)
 }
+
+// atTop points an error at a key of the config itself, not of the sink's "catalog".
+func atTop(err error) error {
+	if field, ok := errors.AsType[*sdk.FieldError](err); ok {
+		return &sdk.FieldError{Path: field.Path[1:], Err: field.Err}
+	}
+	return err
+}
+
+func (c *connection) Check(ctx context.Context) error { return atTop(c.Catalog.Check(ctx)) }
 
 // Discover lists the tables. The levels of a namespace are joined by dots.
 func (c *connection) Discover(ctx context.Context) ([]sdk.Dataset, error) {
@@ -38,5 +45,5 @@ func (c *connection) Discover(ctx context.Context) ([]sdk.Dataset, error) {
 	slices.SortFunc(datasets, func(a, b sdk.Dataset) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
-	return datasets, err
+	return datasets, atTop(err)
 }

@@ -22,7 +22,9 @@ import (
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/catalog"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/columns"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/datafile"
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // Connector is the plugin "iceberg".
@@ -48,6 +50,9 @@ var carried = []arrow.DataType{
 	arrow.ListOf(arrow.PrimitiveTypes.Int64), arrow.MapOf(arrow.BinaryTypes.String, arrow.PrimitiveTypes.Float64),
 	arrow.StructOf(arrow.Field{Name: "tags", Type: arrow.ListOf(arrow.BinaryTypes.String), Nullable: true}),
 }
+
+// embeddedCatalog is the name of the catalog in the hub's data directory.
+const embeddedCatalog = "ice"
 
 // parallelTables is how many tables are staged or committed at once. The work
 // is mostly waiting for a catalog or a store.
@@ -135,13 +140,13 @@ type targets struct {
 func newTargets(env *sdk.Env, base config) (*targets, error) {
 	t := &targets{byDataset: map[string]*settings{}, catalogs: map[string]catalog.Catalog{}}
 	var err error
-	if t.base, err = t.add(base); err != nil {
+	if t.base, err = t.add(base, env.Trust); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(env.DatasetSettings)) {
 		own, err := sdk.ConfigFor(env, sdk.Dataset{Name: name}, base)
 		if err == nil {
-			t.byDataset[name], err = t.add(own)
+			t.byDataset[name], err = t.add(own, env.Trust)
 		}
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("dataset %s: %w", name, err), t.close())
@@ -150,13 +155,21 @@ func newTargets(env *sdk.Env, base config) (*targets, error) {
 	return t, nil
 }
 
-func (t *targets) add(c config) (*settings, error) {
+func (t *targets) add(c config, policy trust.Policy) (*settings, error) {
 	s, err := c.parse()
 	if err != nil {
 		return nil, err
 	}
+	for _, key := range storage.AddressKeys {
+		if _, ok := s.properties[key]; ok && policy.Confined {
+			return nil, sdk.FieldErrorf("tableProperties/"+key, "would decide where the catalog's keys go, which on a server only its config may: remove it")
+		}
+	}
+	if s.table.catalog() != embeddedCatalog {
+		policy.Exempt = nil // It is not meant for the catalog of another dataset.
+	}
 	if name := s.table.catalog(); t.catalogs[name] == nil && len(c.Catalog) > 0 {
-		opened, err := catalog.New(name, c.Catalog)
+		opened, err := catalog.New(name, c.Catalog, policy)
 		if err != nil {
 			return nil, err
 		}

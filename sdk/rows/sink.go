@@ -58,8 +58,9 @@ func (r Row) Decode(into any) error { return json.Unmarshal(r.JSON(), into) }
 // Sink makes a plain sink from a function that returns once some rows are in the
 // target. After a crash it may get them again. C is as in [sdk.SinkOf].
 func Sink[C any](write func(ctx context.Context, config C, rows []Row) error) *sdk.Role {
-	return sdk.SinkOf(func(_ *sdk.Env, config C) (*sink, error) {
-		return &sink{func(ctx context.Context, rows []Row) error { return write(ctx, config, rows) }}, nil
+	return sdk.SinkOf(func(env *sdk.Env, config C) (*sink, error) {
+		reach := newReach(env.Trust)
+		return &sink{func(ctx context.Context, rows []Row) error { return write(reach.in(ctx), config, rows) }}, nil
 	})
 }
 

@@ -38,7 +38,8 @@ type Emit[P any] func(record any, next P) error
 // [sdk.SourceOf]; if it embeds [format.Config], users can declare types and limits.
 func Source[C, P any](poll func(ctx context.Context, config C, from P, emit Emit[P]) error) *sdk.Role {
 	return sdk.SourceOf(func(env *sdk.Env, config C) (*source[P], error) {
-		s := &source[P]{env: env, poll: func(ctx context.Context, from P, emit Emit[P]) error { return poll(ctx, config, from, emit) }}
+		s, reach := &source[P]{env: env}, newReach(env.Trust)
+		s.poll = func(ctx context.Context, from P, emit Emit[P]) error { return poll(reach.in(ctx), config, from, emit) }
 		if c, ok := any(config).(interface{ Decoding() format.Config }); ok {
 			s.decoding = c.Decoding()
 		}

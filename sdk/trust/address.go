@@ -48,7 +48,8 @@ func destinations(ip netip.Addr) []netip.Addr {
 	return []netip.Addr{ip}
 }
 
-func (p Policy) restrictsAddresses() bool { return p.Confined || len(p.Allow)+len(p.Deny) > 0 }
+// RestrictsAddresses reports whether the policy can refuse any address.
+func (p Policy) RestrictsAddresses() bool { return p.Confined || len(p.Allow)+len(p.Deny) > 0 }
 
 // CheckAddress decides, without I/O, whether a port of host may be reached at ip.
 // If ip is the zero value and host is a name, the name alone is judged.

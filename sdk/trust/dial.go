@@ -26,7 +26,7 @@ func (p Policy) Dial(ctx context.Context, network, address string) (net.Conn, er
 		}
 		return dialer.DialContext(ctx, network, path)
 	}
-	if !p.restrictsAddresses() {
+	if !p.RestrictsAddresses() {
 		return dialer.DialContext(ctx, network, address)
 	}
 	host, port, err := splitAddress(address)
@@ -70,7 +70,7 @@ func splitAddress(address string) (host string, port uint16, err error) {
 // checkProxied judges an address that a proxy will dial. The proxy's resolver is
 // out of sight, so all that the name resolves to here must pass, or else the name.
 func (p Policy) checkProxied(ctx context.Context, address string) error {
-	if !p.restrictsAddresses() {
+	if !p.RestrictsAddresses() {
 		return nil
 	}
 	host, port, err := splitAddress(address)

@@ -2,6 +2,8 @@ package trust
 
 import (
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,7 +28,7 @@ func (p Policy) Transport(via *url.URL, config *tls.Config) http.RoundTripper {
 	}
 	// The transport asks this before every request, also on a connection that is open.
 	t.Proxy = func(req *http.Request) (*url.URL, error) {
-		if from := req.Response; p.Confined && from != nil && !sameServer(from.Request.URL, req.URL) {
+		if from := req.Response; p.Confined && from != nil && !SameServer(from.Request.URL, req.URL) {
 			return nil, Refusef("%s redirects to another server, %s://%s, and on this server a flow's requests go only where "+
 				"its settings say: set that address instead", from.Request.URL.Host, req.URL.Scheme, req.URL.Host)
 		}
@@ -39,8 +41,35 @@ func (p Policy) Transport(via *url.URL, config *tls.Config) http.RoundTripper {
 	return t
 }
 
-// sameServer allows a step up from http to https, on their own ports.
-func sameServer(from, to *url.URL) bool {
+// IsPEM tells PEM text from a file's name.
+func IsPEM(setting string) bool { return strings.Contains(setting, "-----BEGIN") }
+
+// TLS returns a config that trusts the system's CAs and those of ca, which is PEM
+// text, the name of a file that holds some, or empty.
+func (p Policy) TLS(ca string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca == "" {
+		return config, nil
+	}
+	text := []byte(ca)
+	var err error
+	if !IsPEM(ca) {
+		if text, err = p.ReadFile(ca); err != nil {
+			return nil, err
+		}
+	}
+	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+		config.RootCAs = x509.NewCertPool()
+	}
+	if !config.RootCAs.AppendCertsFromPEM(text) {
+		return nil, errors.New("holds no valid certificate in PEM form")
+	}
+	return config, nil
+}
+
+// SameServer reports whether what was meant for one URL may go to another. It allows
+// a step up from http to https, on their own ports.
+func SameServer(from, to *url.URL) bool {
 	if to.Scheme == "https" && from.Port() == "" && to.Port() == "" {
 		return strings.EqualFold(from.Host, to.Host)
 	}

@@ -65,9 +65,22 @@ func (p Policy) Dialer(via *url.URL) DialFunc {
 			_ = socket.Close()
 			return nil, fmt.Errorf("reach %s through proxy %s: %w", address, via.Host, err)
 		}
-		return conn, nil
+		return proxied{conn, address}, nil
 	}
 }
+
+// proxied gives the target as its peer, since a driver may dial that again.
+type proxied struct {
+	net.Conn
+	target string
+}
+
+func (p proxied) RemoteAddr() net.Addr { return targetAddr(p.target) }
+
+type targetAddr string
+
+func (targetAddr) Network() string  { return "tcp" }
+func (a targetAddr) String() string { return string(a) }
 
 // dialled lends the SOCKS client a connection that is open already.
 type dialled struct{ conn net.Conn }

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"net/url"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,7 +15,7 @@ import (
 )
 
 type config struct {
-	URL   string `json:"url" jsonschema_description:"The database." jsonschema_extras:"x-secret=true"`
+	URL   string `json:"url" jsonschema_description:"The database; its one parameter is sslmode." jsonschema_extras:"x-secret=true,x-address=true"`
 	Table string `json:"table" jsonschema_description:"A table with the column doc."`
 }
 
@@ -25,10 +26,18 @@ type sink struct {
 }
 
 func newSink(env *sdk.Env, c config) (*sink, error) {
-	database, err := pgx.ParseConfig(c.URL)
-	if err != nil {
+	u, err := url.Parse(c.URL)
+	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Host == "" || u.Fragment != "" {
 		return nil, sdk.FieldErrorf("url", "must be postgres://USER:PASSWORD@HOST/DATABASE")
 	}
+	// pgx would read the files that other parameters name, and by default the home folder's.
+	u.RawQuery = "passfile=&sslcert=&sslkey=&sslrootcert=&sslmode=" + url.QueryEscape(u.Query().Get("sslmode"))
+	database, err := pgx.ParseConfig(u.String())
+	if err != nil {
+		return nil, sdk.FieldErrorf("url", "has a wrong port or sslmode")
+	}
+	database.DialFunc = env.Trust.Dial // which resolves the name itself
+	database.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
 	return &sink{database: database, table: c.Table, key: env.Task.MarkerKey()}, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/rows"
@@ -17,8 +16,8 @@ type config struct {
 	Path string `json:"path" jsonschema_description:"The file to follow."`
 }
 
-func poll(_ context.Context, c config, offset int64, emit rows.Emit[int64]) error {
-	file, err := os.Open(c.Path)
+func poll(ctx context.Context, c config, offset int64, emit rows.Emit[int64]) error {
+	file, err := rows.Trust(ctx).Open(c.Path)
 	if err != nil {
 		return err
 	}

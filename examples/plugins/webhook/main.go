@@ -13,7 +13,7 @@ import (
 )
 
 type config struct {
-	URL   string `json:"url" jsonschema_description:"Where rows are posted."`
+	URL   string `json:"url" jsonschema_description:"Where rows are posted." jsonschema_extras:"x-address=true"`
 	Token string `json:"token,omitempty" jsonschema_description:"A bearer token." jsonschema_extras:"x-secret=true"`
 }
 
@@ -24,7 +24,7 @@ func post(ctx context.Context, c config, batch []rows.Row) error {
 		return sdk.FieldErrorf("url", "is no URL")
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + c.Token}}
-	resp, err := http.DefaultTransport.RoundTrip(req) // a client would follow a redirect without the rows
+	resp, err := rows.Transport(ctx).RoundTrip(req) // a client would follow a redirect without the rows
 	if err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (s *source) checkReplication(ctx context.Context, v server) (allowed bool, 
 	if v.maxSenders < 2 {
 		return false, sdk.Fatalf("max_wal_senders is %d, and the flow needs one sender, and another while it loads. %s", v.maxSenders, senders)
 	}
-	conn, err := s.db.Address.ConnectForReplication(ctx)
+	conn, err := s.db.ConnectForReplication(ctx)
 	switch database.Code(err) {
 	case database.NoPrivilege:
 		return false, nil

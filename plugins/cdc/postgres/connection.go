@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnelhq/runnel/plugins/cdc/postgres/internal/database"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // connectionConfig says how to reach a database, and how to sign in.
@@ -19,10 +20,20 @@ type connectionConfig struct {
 	Username    string `json:"username,omitempty" jsonschema_extras:"x-alias=user,x-address=true" jsonschema_description:"A role with the REPLICATION attribute."`
 	Password    string `json:"password,omitempty" jsonschema_extras:"x-secret=true" jsonschema_description:"The role's password."`
 	SSLMode     string `json:"sslmode,omitempty" jsonschema:"enum=disable,enum=allow,enum=prefer,enum=require,enum=verify-ca,enum=verify-full" jsonschema_extras:"x-address=true" jsonschema_description:"As in libpq; prefer unless url has one."`
-	SSLRootCert string `json:"sslrootcert,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"A PEM file of the authorities to trust, or system."`
+	SSLRootCert string `json:"sslrootcert,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"The authorities to trust: PEM text, a file of it, or system."`
 	SSLCert     string `json:"sslcert,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"A PEM file with the client's certificate."`
 	SSLKey      string `json:"sslkey,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"A PEM file with that certificate's key."`
 	SSLPassword string `json:"sslpassword,omitempty" jsonschema_extras:"x-secret=true" jsonschema_description:"The password of an encrypted sslkey."`
+	Proxy       string `json:"proxy,omitempty" jsonschema_extras:"x-address=true" jsonschema_description:"A socks5:// or http:// proxy, through which the server is reached."`
+}
+
+func (c connectionConfig) server(env *sdk.Env) (database.Server, error) {
+	proxy, err := trust.ParseProxy(c.Proxy)
+	if err != nil {
+		return database.Server{}, sdk.FieldErrorf("proxy", "%w", err)
+	}
+	address, err := c.address()
+	return database.Server{Address: address, Trust: env.Trust, Proxy: proxy}, err
 }
 
 func (c connectionConfig) address() (database.Address, error) {
@@ -56,15 +67,15 @@ func (c connectionConfig) address() (database.Address, error) {
 }
 
 // connection needs neither a version nor a right that change capture does.
-type connection struct{ address database.Address }
+type connection struct{ server database.Server }
 
-func newConnection(_ *sdk.Env, c connectionConfig) (*connection, error) {
-	address, err := c.address()
-	return &connection{address}, err
+func newConnection(env *sdk.Env, c connectionConfig) (*connection, error) {
+	server, err := c.server(env)
+	return &connection{server}, err
 }
 
 func (c *connection) Check(ctx context.Context) error {
-	conn, err := c.address.SignIn(ctx)
+	conn, err := c.server.SignIn(ctx)
 	if err == nil {
 		database.Close(conn.PgConn())
 	}
@@ -79,7 +90,7 @@ ORDER BY 1, 2`
 
 // Discover lists the tables that the user may read.
 func (c *connection) Discover(ctx context.Context) ([]sdk.Dataset, error) {
-	conn, err := c.address.SignIn(ctx)
+	conn, err := c.server.SignIn(ctx)
 	if err != nil {
 		return nil, err
 	}

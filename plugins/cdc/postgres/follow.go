@@ -48,7 +48,7 @@ func (r *reader) openStream(ctx context.Context, from cursor) error {
 		t.missed = 0
 	}
 	err := whileSlotInUse(ctx, func() error {
-		conn, err := r.db.Address.ConnectForReplication(ctx)
+		conn, err := r.db.ConnectForReplication(ctx)
 		if err == nil {
 			r.stream, err = pgoutput.Start(ctx, conn, r.slot, r.catalog.Publication, from.LSN)
 		}

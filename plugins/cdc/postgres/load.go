@@ -73,7 +73,7 @@ func (p part) run(ctx, loadCtx context.Context) {
 	r, conn := p.reader, <-p.round.conns
 	var err error
 	if conn == nil {
-		conn, err = r.db.Address.Connect(loadCtx)
+		conn, err = r.db.Connect(loadCtx)
 	}
 	rows := newBatch(p.info.Dataset, p.info.Columns, p.schema)
 	if err == nil {

@@ -43,7 +43,7 @@ func (s *source) resume(ctx context.Context, p position) (position, error) {
 
 // checkServer returns the server's timeline, if its history has all that the target reflects.
 func (s *source) checkServer(ctx context.Context, p position) (int32, error) {
-	conn, err := s.db.Address.ConnectForReplication(ctx)
+	conn, err := s.db.ConnectForReplication(ctx)
 	if err != nil {
 		return 0, err
 	}

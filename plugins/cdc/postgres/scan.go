@@ -25,7 +25,7 @@ func (s *source) Scan(ctx context.Context, req sdk.ScanRequest, emit func(arrow.
 		return err
 	}
 	columns := slices.DeleteFunc(slices.Clone(t.Columns), func(c values.Column) bool { return !req.AllColumns && !slices.Contains(req.Columns, c.Name) })
-	conn, err := s.db.Address.Connect(ctx)
+	conn, err := s.db.Connect(ctx)
 	if err != nil {
 		return err
 	}

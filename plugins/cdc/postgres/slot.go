@@ -58,7 +58,7 @@ func (s *source) establish(ctx context.Context) (p position, err error) {
 	if err != nil {
 		return p, err
 	}
-	conn, err := s.db.Address.ConnectForReplication(ctx)
+	conn, err := s.db.ConnectForReplication(ctx)
 	if err != nil {
 		return p, err
 	}
@@ -74,7 +74,7 @@ func (s *source) makeSlot(ctx context.Context) (start pglogrepl.LSN, err error) 
 	if s.config.Slot != "" {
 		return s.adoptSlot(ctx)
 	}
-	conn, err := s.db.Address.Connect(ctx)
+	conn, err := s.db.Connect(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -116,7 +116,7 @@ func (s *source) adoptSlot(ctx context.Context) (pglogrepl.LSN, error) {
 
 func (s *source) export(ctx context.Context) (*snapshot.Snapshot, error) {
 	defer s.explainWait()()
-	return snapshot.Export(ctx, s.db.Address)
+	return snapshot.Export(ctx, s.db.Server)
 }
 
 func (s *source) explainWait() (done func() bool) {

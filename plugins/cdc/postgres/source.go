@@ -35,7 +35,7 @@ type limits struct {
 }
 
 func newSource(env *sdk.Env, c config) (*source, error) {
-	address, err := c.address()
+	server, err := c.server(env)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func newSource(env *sdk.Env, c config) (*source, error) {
 		return nil, sdk.FieldErrorf("slot", "may hold only lower-case letters, digits and _")
 	}
 	budget := int(cmp.Or(env.MemoryBytes, 256<<20))
-	s := &source{env: env, config: c, db: &database.Shared{Address: address}, own: ownName(env.Task), slot: cmp.Or(c.Slot, ownName(env.Task))}
+	s := &source{env: env, config: c, db: &database.Shared{Server: server}, own: ownName(env.Task), slot: cmp.Or(c.Slot, ownName(env.Task))}
 	s.limits = limits{batchBytes: min(2<<20, budget/8/c.SnapshotConnections), pendingBytes: min(16<<20, budget/8), partPages: 512, poll: 5 * time.Second}
 	s.catalog = &catalog.Catalog{DB: s.db, Selection: selection, Publication: cmp.Or(c.Publication, s.own), Managed: c.Publication == ""}
 	return s, nil

@@ -57,7 +57,7 @@ func (r *reader) checkDuplicates(ctx context.Context, t *table) error {
 	if t.unenforced == "" {
 		return nil
 	}
-	conn, err := r.db.Address.Connect(ctx)
+	conn, err := r.db.Connect(ctx)
 	if err != nil {
 		return err
 	}

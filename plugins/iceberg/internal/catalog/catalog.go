@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/url"
 	"strings"
 	"time"
 
@@ -15,8 +16,10 @@ import (
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/runnelhq/runnel/internal/s3client"
 	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // callTimeout turns a catalog that hangs into an outage.
@@ -59,10 +62,18 @@ var aliases = map[string]string{
 	"s3.secretKey":     icebergio.S3SecretAccessKey,
 	"s3.sessionToken":  icebergio.S3SessionToken,
 	"s3.pathStyle":     storage.PathStyleKey,
+	"s3.proxy":         icebergio.S3ProxyURI,
+	"s3.roleArn":       storage.RoleKey,
+}
+
+// route is the way to a catalog. Its proxy may be nil.
+type route struct {
+	policy trust.Policy
+	proxy  *url.URL
 }
 
 // New validates a catalog's config, and connects only on first use.
-func New(name string, config map[string]string) (Catalog, error) {
+func New(name string, config map[string]string, policy trust.Policy) (Catalog, error) {
 	props := maps.Clone(config)
 	for alias, key := range aliases {
 		if value, ok := props[alias]; ok {
@@ -76,6 +87,11 @@ func New(name string, config map[string]string) (Catalog, error) {
 	if err := validateStorage(props); err != nil {
 		return nil, err
 	}
+	proxy, err := trust.ParseProxy(props["proxy"])
+	if err != nil {
+		return nil, sdk.FieldErrorf("catalog/proxy", "%w", err)
+	}
+	way := route{policy, proxy}
 	guess := "sql"
 	if isHTTP(props["uri"]) {
 		guess = "rest"
@@ -83,9 +99,9 @@ func New(name string, config map[string]string) (Catalog, error) {
 	storage.Register()
 	switch kind := strings.ToLower(cmp.Or(props["type"], guess)); kind {
 	case "sql", "jdbc":
-		return newSQL(name, props)
+		return newSQL(name, props, way)
 	case "rest":
-		return newREST(name, props)
+		return newREST(name, props, way)
 	case "glue", "hive":
 		return nil, sdk.FieldErrorf("catalog/catalog-type", "%s catalogs are not built yet: use rest or sql", kind)
 	default:
@@ -97,13 +113,8 @@ func validateStorage(props map[string]string) error {
 	if style := strings.ToLower(props[storage.PathStyleKey]); style != "" && style != "true" && style != "false" {
 		return sdk.FieldErrorf("catalog/s3.pathStyle", "must be true or false")
 	}
-	config := storage.S3Config(props)
-	err := config.Validate()
-	switch {
-	case err == nil:
-		return nil
-	case (config.AccessKey == "") != (config.SecretKey == ""):
-		return sdk.FieldErrorf("catalog/s3.accessKey", "%w", err)
+	if wrong, ok := errors.AsType[*s3client.SettingError](storage.S3Config(props).Validate()); ok {
+		return sdk.FieldErrorf("catalog/"+wrong.Setting, "%s", wrong.Problem)
 	}
-	return sdk.FieldErrorf("catalog/s3.endpoint", "%w", err)
+	return nil
 }

@@ -2,7 +2,9 @@ package catalog
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"io/fs"
 	"net/url"
@@ -18,6 +20,9 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/runnelhq/runnel/internal/pgclient"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 // errURI never repeats the URI, which may hold a password.
@@ -33,20 +38,20 @@ type database struct {
 }
 
 // openDatabase takes native, SQLAlchemy and JDBC URIs. It does not connect.
-func openDatabase(props map[string]string) (database, error) {
+func openDatabase(props map[string]string, way route) (database, error) {
 	uri, jdbc := strings.CutPrefix(props["uri"], "jdbc:")
 	scheme, rest, _ := strings.Cut(uri, ":")
 	scheme, _, _ = strings.Cut(scheme, "+")
 	if scheme == "sqlite" {
 		if jdbc {
-			return openSQLite(strings.TrimPrefix(rest, "file:"))
+			return openSQLite(strings.TrimPrefix(rest, "file:"), way)
 		} else if path, ok := strings.CutPrefix(rest, "///"); ok {
-			return openSQLite(path)
+			return openSQLite(path, way)
 		}
 		return database{}, errURI
 	}
 	u, err := url.Parse(scheme + ":" + rest)
-	if err != nil || u.Opaque != "" {
+	if err != nil || u.Opaque != "" || !strings.HasPrefix(rest, "//") {
 		return database{}, errURI
 	}
 	query := u.Query()
@@ -55,18 +60,21 @@ func openDatabase(props map[string]string) (database, error) {
 	password = cmp.Or(props["jdbc.password"], query.Get("password"), password)
 	switch scheme {
 	case "postgres", "postgresql":
-		return openPostgres(u, user, password)
+		return openPostgres(u, user, password, way)
 	case "mysql", "mariadb":
-		return openMySQL(u, user, password)
+		return openMySQL(u, user, password, way)
 	}
 	return database{}, errURI
 }
 
-func openSQLite(path string) (database, error) {
+func openSQLite(path string, way route) (database, error) {
 	if path == "" || path == ":memory:" {
 		return database{}, errURI
 	}
 	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = way.policy.Resolve(path)
+	}
 	if err != nil {
 		return database{}, err
 	}
@@ -81,7 +89,7 @@ func openSQLite(path string) (database, error) {
 	return database{DB: db, file: path}, nil
 }
 
-func openPostgres(u *url.URL, user, password string) (database, error) {
+func openPostgres(u *url.URL, user, password string, way route) (database, error) {
 	query := u.Query()
 	if query.Get("ssl") == "true" && !query.Has("sslmode") {
 		query.Set("sslmode", "verify-full")
@@ -91,19 +99,53 @@ func openPostgres(u *url.URL, user, password string) (database, error) {
 	}
 	query.Del("ssl")
 	query.Del("currentSchema")
-	u.RawQuery = query.Encode()
-	config, err := pgx.ParseConfig(u.String())
-	if err != nil {
-		return database{}, errURI
+	settings := map[string]string{}
+	for name := range query {
+		settings[name] = query.Get(name)
 	}
-	config.User, config.Password = cmp.Or(user, config.User), cmp.Or(password, config.Password)
-	return database{DB: stdlib.OpenDB(*config), numbered: true}, nil
+	return database{DB: sql.OpenDB(postgres{way, *u, settings, user, password}), numbered: true}, nil
 }
 
-func openMySQL(u *url.URL, user, password string) (database, error) {
+// postgres leaves parsing until it connects, since pgx then reads files.
+type postgres struct {
+	route
+	uri            url.URL
+	settings       map[string]string
+	user, password string
+}
+
+func (postgres) Driver() driver.Driver { return stdlib.GetDefaultDriver() }
+
+func (p postgres) Connect(ctx context.Context) (driver.Conn, error) {
+	config, err := pgclient.Config(p.settings, p.policy, p.proxy, p.parse)
+	if err != nil {
+		return nil, sdk.FieldErrorf("catalog/uri", "%w", err)
+	}
+	config.User, config.Password = cmp.Or(p.user, config.User), cmp.Or(p.password, config.Password)
+	return stdlib.GetConnector(*config).Connect(ctx)
+}
+
+func (p postgres) parse(settings map[string]string) (*pgx.ConnConfig, error) {
+	query := url.Values{}
+	for name, value := range settings {
+		query.Set(name, value)
+	}
+	// pgx takes a plus for itself, and a fragment for more of the query.
+	p.uri.RawQuery, p.uri.Fragment = strings.ReplaceAll(query.Encode(), "+", "%20"), ""
+	config, err := pgx.ParseConfig(p.uri.String())
+	if missing, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, missing
+	} else if err != nil {
+		return nil, errURI
+	}
+	return config, nil
+}
+
+func openMySQL(u *url.URL, user, password string, way route) (database, error) {
 	config := mysql.NewConfig()
 	config.User, config.Passwd = user, password
 	config.Net, config.Addr, config.DBName = "tcp", u.Host, strings.TrimPrefix(u.Path, "/")
+	config.DialFunc = way.policy.Dialer(way.proxy)
 	config.Logger = &mysql.NopLogger{}
 	query := u.Query()
 	switch mode := strings.ToLower(cmp.Or(query.Get("sslMode"), query.Get("ssl-mode"), query.Get("tls"), query.Get("useSSL"))); mode {

@@ -38,6 +38,9 @@ func metadataVersion(location string) int {
 }
 
 func writeMetadata(fs storage.FS, meta table.Metadata, version int) (string, error) {
+	if err := fs.CheckFolders(meta); err != nil {
+		return "", err
+	}
 	data, err := json.Marshal(meta)
 	if err != nil {
 		return "", fmt.Errorf("encode table metadata: %w", err)

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,10 @@ import (
 	"github.com/apache/iceberg-go"
 	icebergcatalog "github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
+	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/runnelhq/runnel/plugins/iceberg/internal/storage"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -22,6 +25,10 @@ import (
 type restCatalog struct {
 	name  string
 	props iceberg.Properties
+	route
+	// tokenURL is nil if the catalog gives out its own tokens.
+	uri, tokenURL *url.URL
+	storage       *storage.Access
 	// namespaces holds those in which the last Create succeeded.
 	namespaces sync.Map
 
@@ -33,19 +40,32 @@ func isHTTP(uri string) bool {
 	return strings.HasPrefix(uri, "http://") || strings.HasPrefix(uri, "https://")
 }
 
-func newREST(name string, props iceberg.Properties) (Catalog, error) {
-	if u, err := url.Parse(props["uri"]); err != nil || u.Host == "" || !isHTTP(props["uri"]) {
-		return nil, sdk.FieldErrorf("catalog/uri", "a REST catalog needs a URL such as https://catalog.example.com/api")
+func newREST(name string, props iceberg.Properties, way route) (Catalog, error) {
+	c := &restCatalog{name: name, props: props, route: way, storage: storage.NewAccess(props, way.policy)}
+	var err error
+	if c.uri, err = parseHTTP(props["uri"]); err != nil {
+		return nil, sdk.FieldErrorf("catalog/uri", "%w", err)
 	}
-	props["type"] = "rest"
-	return &restCatalog{name: name, props: props}, nil
+	for _, key := range []string{oldTokenURLKey, tokenURLKey} {
+		if props[key] == "" {
+			continue
+		}
+		if c.tokenURL, err = parseHTTP(props[key]); err != nil {
+			return nil, sdk.FieldErrorf("catalog/"+key, "must be a URL such as https://login.example.com/token")
+		}
+	}
+	return c, nil
 }
 
 func (c *restCatalog) connect(ctx context.Context) (icebergcatalog.Catalog, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.client == nil {
-		client, err := icebergcatalog.Load(ctx, c.name, c.props)
+		options, err := c.options(ctx)
+		if err != nil {
+			return nil, err
+		}
+		client, err := rest.NewCatalog(ctx, c.name, c.props["uri"], options...)
 		if err != nil {
 			return nil, fmt.Errorf("read its config: %w", err)
 		}
@@ -64,9 +84,12 @@ func (c *restCatalog) call(ctx context.Context, op func(context.Context, iceberg
 	if err == nil {
 		err = op(ctx, client)
 	}
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case err == nil:
 		return nil
+	case untrusted:
+		return sdk.Fatalf("catalog %s: %w; give the certificate of the CA that signed it in ca", c.name, err)
 	case errors.Is(err, rest.ErrUnauthorized), errors.Is(err, rest.ErrForbidden),
 		errors.Is(err, rest.ErrOAuthError) && oauthRefusal.MatchString(err.Error()):
 		return sdk.Fatalf("catalog %s refused access: %w; check its credential or token, its scope and their rights", c.name, err)
@@ -85,7 +108,16 @@ func (c *restCatalog) LoadTable(ctx context.Context, id table.Identifier) (t *ta
 		t, err = client.LoadTable(ctx, id)
 		return err
 	})
-	return t, err
+	return c.adopt(t), err
+}
+
+// adopt gives a table, which may be nil, storage that is under the policy.
+func (c *restCatalog) adopt(t *table.Table) *table.Table {
+	if t == nil {
+		return nil
+	}
+	files := func(ctx context.Context) (icebergio.IO, error) { return c.storage.Vended(ctx, t) }
+	return table.New(t.Identifier(), t.Metadata(), t.MetadataLocation(), files, c)
 }
 
 func (c *restCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs []table.Requirement, updates []table.Update) (meta table.Metadata, location string, err error) {
@@ -113,7 +145,7 @@ func (c *restCatalog) Create(ctx context.Context, id table.Identifier, d Definit
 		}
 		return err
 	})
-	return t, err
+	return c.adopt(t), err
 }
 
 func (c *restCatalog) Close() error {

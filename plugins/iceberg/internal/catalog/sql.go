@@ -49,14 +49,17 @@ const (
 type sqlCatalog struct {
 	name      string
 	warehouse string
-	props     map[string]string
+	storage   *storage.Access
 	db        database
 	// latest holds each table as it was last read or written. A metadata file never
 	// changes, and parsing it is most of a small commit.
 	latest sync.Map
 }
 
-func newSQL(name string, props map[string]string) (Catalog, error) {
+func newSQL(name string, props map[string]string, way route) (Catalog, error) {
+	if props["ca"] != "" {
+		return nil, sdk.FieldErrorf("catalog/ca", "is for a REST catalog: use s3.ca for the warehouse, or sslrootcert in a PostgreSQL uri")
+	}
 	warehouse := props["warehouse"]
 	if warehouse == "" {
 		return nil, sdk.FieldErrorf("catalog/warehouse", "a SQL catalog needs a warehouse: an absolute path or s3://BUCKET/PREFIX")
@@ -64,7 +67,7 @@ func newSQL(name string, props map[string]string) (Catalog, error) {
 	if err := storage.Validate(warehouse); err != nil {
 		return nil, sdk.FieldErrorf("catalog/warehouse", "%w", err)
 	}
-	db, err := openDatabase(props)
+	db, err := openDatabase(props, way)
 	if err != nil {
 		return nil, sdk.FieldErrorf("catalog/uri", "%w", err)
 	}
@@ -74,7 +77,7 @@ func newSQL(name string, props map[string]string) (Catalog, error) {
 		db.SetMaxIdleConns(maxOpenConns)
 		db.SetConnMaxIdleTime(time.Minute)
 	}
-	return &sqlCatalog{name: name, warehouse: warehouse, props: props, db: db}, nil
+	return &sqlCatalog{name: name, warehouse: warehouse, storage: storage.NewAccess(props, way.policy), db: db}, nil
 }
 
 func (c *sqlCatalog) Close() error { return c.db.Close() }
@@ -114,11 +117,12 @@ func (c *sqlCatalog) Check(ctx context.Context) error {
 	if _, err := c.lookUp(ctx, selectTable, "", ""); err != nil {
 		return err
 	}
-	return storage.New(ctx, c.props).Check(c.warehouse)
+	return c.storage.Catalog(ctx).Check(c.warehouse)
 }
 
-func (c *sqlCatalog) files(ctx context.Context) (icebergio.IO, error) {
-	return storage.New(ctx, c.props), nil
+func (c *sqlCatalog) table(id table.Identifier, meta table.Metadata, location string) *table.Table {
+	files := func(ctx context.Context) (icebergio.IO, error) { return c.storage.Table(ctx, meta), nil }
+	return table.New(id, meta, location, files, c)
 }
 
 func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
@@ -131,10 +135,12 @@ func (c *sqlCatalog) LoadTable(ctx context.Context, id table.Identifier) (*table
 		return nil, fmt.Errorf("%w: %s.%s", ErrNoTable, namespace, name)
 	}
 	if known, ok := c.latest.Load([2]string{namespace, name}); ok && known.(*table.Table).MetadataLocation() == location {
-		return table.New(id, known.(*table.Table).Metadata(), location, c.files, c), nil
+		return c.table(id, known.(*table.Table).Metadata(), location), nil
 	}
-	t, err := table.NewFromLocation(ctx, id, location, c.files, c)
+	files := func(ctx context.Context) (icebergio.IO, error) { return c.storage.Catalog(ctx), nil }
+	t, err := table.NewFromLocation(ctx, id, location, files, c)
 	if err == nil {
+		t = c.table(id, t.Metadata(), location)
 		c.remember(t)
 	} else if errors.Is(err, fs.ErrNotExist) {
 		// Otherwise others have committed meanwhile, and removed the old file.
@@ -166,7 +172,7 @@ func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs 
 	if err != nil {
 		return nil, "", err
 	}
-	files := storage.New(ctx, c.props)
+	files := c.storage.Table(ctx, next)
 	location, err := writeMetadata(files, next, metadataVersion(previous)+1)
 	if err != nil {
 		return nil, "", err
@@ -179,7 +185,7 @@ func (c *sqlCatalog) CommitTable(ctx context.Context, id table.Identifier, reqs 
 		_ = files.Remove(location) // nothing can point to it
 		return nil, "", table.ErrCommitFailed
 	}
-	c.remember(table.New(id, next, location, c.files, c))
+	c.remember(c.table(id, next, location))
 	removeOldMetadata(files, base.Metadata(), next)
 	return next, location, nil
 }
@@ -209,7 +215,7 @@ func (c *sqlCatalog) Create(ctx context.Context, id table.Identifier, d Definiti
 	if err != nil {
 		return nil, sdk.Fatalf("%w", err)
 	}
-	files := storage.New(ctx, c.props)
+	files := c.storage.Table(ctx, meta)
 	location, err := writeMetadata(files, meta, 0)
 	if err != nil {
 		return nil, err
@@ -220,7 +226,7 @@ func (c *sqlCatalog) Create(ctx context.Context, id table.Identifier, d Definiti
 		}
 		return nil, c.classify(err)
 	}
-	return table.New(id, meta, location, c.files, c), nil
+	return c.table(id, meta, location), nil
 }
 
 // register adds a table's row. It creates the catalog's own tables only if they

@@ -13,6 +13,7 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
+// local takes paths that have passed the policy.
 type local struct{}
 
 // LocalPath strips any file: scheme from a location.
@@ -23,11 +24,11 @@ func LocalPath(location string) string {
 	return location
 }
 
-func (local) open(location string) (icebergio.File, error) { return os.Open(LocalPath(location)) }
+func (local) open(location string) (icebergio.File, error) { return os.Open(location) }
 
-func (local) read(location string) ([]byte, error) { return os.ReadFile(LocalPath(location)) }
+func (local) read(location string) ([]byte, error) { return os.ReadFile(location) }
 
-func (local) remove(location string) error { return os.Remove(LocalPath(location)) }
+func (local) remove(location string) error { return os.Remove(location) }
 
 func (l local) purge(location string) error {
 	if err := l.remove(location); !errors.Is(err, fs.ErrNotExist) {
@@ -50,8 +51,7 @@ func (l local) write(location string, data []byte) error {
 	return err
 }
 
-func (local) begin(location, _ string) (Output, error) {
-	path := LocalPath(location)
+func (local) begin(path, _ string) (Output, error) {
 	if err := MakeFolder(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (local) begin(location, _ string) (Output, error) {
 // check asks the nearest folder that exists, since the rest is made on first write.
 func (l local) check(location string) error {
 	const writeAndSearch = 0o3
-	path := filepath.Clean(LocalPath(location))
+	path := filepath.Clean(location)
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

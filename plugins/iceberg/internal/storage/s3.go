@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-	"sync"
 	"time"
 
 	icebergio "github.com/apache/iceberg-go/io"
@@ -21,16 +20,17 @@ import (
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// PathStyleKey is Iceberg's property for addressing buckets by path.
-const PathStyleKey = "s3.path-style-access"
+// The properties that iceberg-go has no name for.
+const (
+	PathStyleKey   = "s3.path-style-access"
+	RoleKey        = "s3.role-arn"
+	caKey          = "s3.ca"
+	externalIDKey  = "s3.externalId"
+	stsEndpointKey = "s3.stsEndpoint"
+)
 
-// maxClients bounds the cache, which vended credentials would otherwise grow forever.
-const maxClients = 64
-
-var clients = struct {
-	sync.Mutex
-	byConfig map[s3client.Config]*s3.Client
-}{byConfig: map[s3client.Config]*s3.Client{}}
+// AddressKeys are the properties that decide where keys are sent, or whom they trust.
+var AddressKeys = []string{icebergio.S3EndpointURL, icebergio.S3ProxyURI, caKey, RoleKey, externalIDKey, stsEndpointKey}
 
 // S3Config reads Iceberg's s3.* properties. A custom endpoint is addressed by
 // path unless they say otherwise.
@@ -41,6 +41,11 @@ func S3Config(props map[string]string) s3client.Config {
 		AccessKey:    props[icebergio.S3AccessKeyID],
 		SecretKey:    props[icebergio.S3SecretAccessKey],
 		SessionToken: props[icebergio.S3SessionToken],
+		CA:           props[caKey],
+		Proxy:        props[icebergio.S3ProxyURI],
+		RoleARN:      props[RoleKey],
+		ExternalID:   props[externalIDKey],
+		STSEndpoint:  props[stsEndpointKey],
 	}
 	c.PathStyle = c.Endpoint != "" && !strings.EqualFold(props[icebergio.S3ForceVirtualAddressing], "true")
 	if style := props[PathStyleKey]; style != "" {
@@ -52,24 +57,6 @@ func S3Config(props map[string]string) s3client.Config {
 type s3Store struct {
 	ctx    context.Context
 	client *s3.Client
-}
-
-func newS3(ctx context.Context, props map[string]string) (backend, error) {
-	config := S3Config(props)
-	clients.Lock()
-	defer clients.Unlock()
-	client, ok := clients.byConfig[config]
-	if !ok {
-		var err error
-		if client, err = s3client.New(ctx, config); err != nil {
-			return nil, sdk.Fatalf("the catalog's storage settings: %w", err)
-		}
-		if len(clients.byConfig) >= maxClients {
-			clear(clients.byConfig)
-		}
-		clients.byConfig[config] = client
-	}
-	return s3Store{ctx, client}, nil
 }
 
 func isS3(location string) bool {
@@ -207,7 +194,7 @@ func classifyS3(location string, err error) error {
 	case err == nil:
 		return nil
 	case s3client.NeedsPerson(err):
-		return sdk.Fatalf("%s: %w; check the bucket, and the catalog's s3.* keys, region and rights", location, err)
+		return sdk.Fatalf("%s: %w; check the bucket, and the catalog's s3.* keys, region, CA and rights", location, err)
 	case s3client.IsNotFound(err):
 		return fmt.Errorf("%s: %w", location, fs.ErrNotExist)
 	}

@@ -9,14 +9,13 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"net/url"
 	"strings"
-	"sync"
 
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // Output is a file that is written in bursts. Between bursts it holds neither
@@ -45,25 +44,13 @@ type backend interface {
 
 // FS reaches any supported location with one catalog's storage settings.
 type FS struct {
-	ctx   context.Context // iceberg-go's file interfaces take none
-	props map[string]string
+	ctx    context.Context // iceberg-go's file interfaces take none
+	access *Access
+	props  map[string]string
+	policy trust.Policy
 }
 
 var _ icebergio.WriteFileIO = FS{}
-
-// New returns the storage that Iceberg's s3.* properties describe.
-func New(ctx context.Context, props map[string]string) FS { return FS{ctx, props} }
-
-// Register makes iceberg-go use this package. Its own local files are never
-// synced, and it makes a new S3 client for every load.
-var Register = sync.OnceFunc(func() {
-	for _, scheme := range []string{"", "file", "s3", "s3a", "s3n"} {
-		icebergio.Unregister(scheme)
-		icebergio.Register(scheme, func(ctx context.Context, _ *url.URL, props map[string]string) (icebergio.IO, error) {
-			return New(ctx, props), nil
-		})
-	}
-})
 
 // Of returns a table's storage, with any credentials that its catalog vends.
 func Of(ctx context.Context, t *table.Table) (FS, error) {
@@ -78,7 +65,7 @@ func Of(ctx context.Context, t *table.Table) (FS, error) {
 	if !ok {
 		return FS{}, unsupported(t.Location())
 	}
-	return New(ctx, fs.props), nil
+	return fs, nil
 }
 
 // Validate refuses a location that is neither an absolute path nor on S3.
@@ -96,19 +83,25 @@ func unsupported(location string) error {
 	return sdk.Fatalf("%q is not an absolute path or s3://BUCKET/PREFIX", location)
 }
 
-func (f FS) backend(location string) (backend, error) {
+// backend also returns the location as the backend must use it.
+func (f FS) backend(location string) (backend, string, error) {
 	if isS3(location) {
-		return newS3(f.ctx, f.props)
+		client, err := f.access.client(f.ctx, S3Config(f.props))
+		return s3Store{f.ctx, client}, location, err
 	}
-	return local{}, Validate(location)
+	if err := Validate(location); err != nil {
+		return nil, "", err
+	}
+	path, err := f.policy.Resolve(LocalPath(location))
+	return local{}, path, err
 }
 
 func get[T any](f FS, location string, op func(backend, string) (T, error)) (result T, err error) {
-	b, err := f.backend(location)
+	b, allowed, err := f.backend(location)
 	if err != nil {
 		return result, err
 	}
-	result, err = op(b, location)
+	result, err = op(b, allowed)
 	return result, classify(location, err)
 }
 

@@ -31,7 +31,7 @@ func TestNothingComesFromTheEnvironment(t *testing.T) {
 	for name, value := range map[string]string{"HOME": home, "PGPASSWORD": "x", "PGSERVICE": "x", "PGOPTIONS": "-c x=y", "PGSSLMODE": "disable"} {
 		t.Setenv(name, value)
 	}
-	config, err := Address{"host": "h", "port": "1", "dbname": "d", "user": "u"}.config()
+	config, err := Server{Address: Address{"host": "h", "port": "1", "dbname": "d", "user": "u"}}.config()
 	if err != nil || config.Password != "" || config.RuntimeParams["options"] != "" || config.TLSConfig == nil {
 		t.Errorf("got %+v, %v", config, err)
 	}

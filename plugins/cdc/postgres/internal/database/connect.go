@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -15,7 +16,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/runnelhq/runnel/internal/pgclient"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // oldest is the first version whose pgoutput sends binary values.
@@ -38,22 +41,32 @@ func forgetEnvironment() {
 	}
 }
 
-func (a Address) config() (*pgx.ConnConfig, error) {
+// Server is an address, and the way to it.
+type Server struct {
+	Address Address
+	Trust   trust.Policy
+	// Proxy may be nil.
+	Proxy *url.URL
+}
+
+func (s Server) config() (*pgx.ConnConfig, error) {
 	forgetEnvironment()
 	var options pgx.ParseConfigOptions
-	options.GetSSLPassword = func(context.Context) string { return a["sslpassword"] }
-	config, err := pgx.ParseConfigWithOptions(a.connString(), options)
+	options.GetSSLPassword = func(context.Context) string { return s.Address["sslpassword"] }
+	config, err := pgclient.Config(s.Address, s.Trust, s.Proxy, func(settings map[string]string) (*pgx.ConnConfig, error) {
+		return pgx.ParseConfigWithOptions(Address(settings).connString(), options)
+	})
 	if err != nil {
 		return nil, sdk.Fatalf("the connection settings are wrong: %w", err)
 	}
-	config.Password = a["password"]
+	config.Password = s.Address["password"]
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	return config, nil
 }
 
 // Connect opens a connection for queries.
-func (a Address) Connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := a.SignIn(ctx)
+func (s Server) Connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := s.SignIn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +74,8 @@ func (a Address) Connect(ctx context.Context) (*pgx.Conn, error) {
 }
 
 // SignIn opens a connection to a server of any version, and leaves its session as it is.
-func (a Address) SignIn(ctx context.Context) (*pgx.Conn, error) {
-	config, err := a.config()
+func (s Server) SignIn(ctx context.Context) (*pgx.Conn, error) {
+	config, err := s.config()
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +90,8 @@ func (a Address) SignIn(ctx context.Context) (*pgx.Conn, error) {
 }
 
 // ConnectForReplication opens a connection that takes replication commands.
-func (a Address) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, error) {
-	config, err := a.config()
+func (s Server) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, error) {
+	config, err := s.config()
 	if err != nil {
 		return nil, err
 	}

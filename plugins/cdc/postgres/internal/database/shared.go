@@ -16,7 +16,7 @@ const patience = 2 * time.Minute
 // Shared is one connection for short queries, opened when it is first needed. It
 // is safe for concurrent use.
 type Shared struct {
-	Address Address
+	Server
 
 	mu   sync.Mutex
 	conn *pgx.Conn
@@ -29,7 +29,7 @@ func (s *Shared) Use(ctx context.Context, use func(context.Context, *pgx.Conn) e
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if s.conn == nil || s.conn.IsClosed() {
-		conn, err := s.Address.Connect(ctx)
+		conn, err := s.Connect(ctx)
 		if err != nil {
 			return err
 		}

@@ -25,8 +25,8 @@ type Snapshot struct {
 // Export waits for the transactions that are writing now, and takes a snapshot. An ordinary
 // one would not do: it misses a transaction that is in the log but not yet visible. Only
 // making a slot gives one that agrees with the log, so it makes a temporary slot.
-func Export(ctx context.Context, address database.Address) (*Snapshot, error) {
-	conn, err := address.ConnectForReplication(ctx)
+func Export(ctx context.Context, server database.Server) (*Snapshot, error) {
+	conn, err := server.ConnectForReplication(ctx)
 	if err != nil {
 		return nil, err
 	}
