@@ -36,19 +36,16 @@ func CheckPassword(field, password string) error {
 
 // Passwords makes and checks slow hashes, in the PHC string format.
 type Passwords struct {
-	slots chan struct{}
-	// pepper keys the fast hashes in matched, and never leaves the process.
-	pepper []byte
-
 	mu sync.Mutex
 	// matched holds, by slow hash, a fast one of the password that fitted it.
 	matched map[string][]byte
 }
 
-// NewPasswords returns Passwords that remember nothing yet.
-func NewPasswords() *Passwords {
-	return &Passwords{slots: make(chan struct{}, hashesAtOnce), pepper: []byte(rand.Text()), matched: map[string][]byte{}}
-}
+var (
+	slots = make(chan struct{}, hashesAtOnce)
+	// pepper keys the fast hashes, and never leaves the process.
+	pepper = []byte(rand.Text())
+)
 
 // Hash returns what is stored for a password.
 func (p *Passwords) Hash(ctx context.Context, password string) (string, error) {
@@ -57,8 +54,8 @@ func (p *Passwords) Hash(ctx context.Context, password string) (string, error) {
 
 func (p *Passwords) hash(ctx context.Context, password string, salt []byte, kib, passes uint32) (string, error) {
 	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
@@ -69,7 +66,7 @@ func (p *Passwords) hash(ctx context.Context, password string, salt []byte, kib,
 // Matches reports whether hash is that of password. Only a password that has matched
 // before is answered quickly: an empty hash, for no such user, takes as long as any.
 func (p *Passwords) Matches(ctx context.Context, hash, password string) (bool, error) {
-	mac := hmac.New(sha256.New, p.pepper)
+	mac := hmac.New(sha256.New, pepper)
 	mac.Write([]byte(password))
 	fast := mac.Sum(nil)
 	p.mu.Lock()
@@ -96,8 +93,8 @@ func (p *Passwords) Matches(ctx context.Context, hash, password string) (bool, e
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.matched) >= maxRemembered {
-		clear(p.matched)
+	if p.matched == nil || len(p.matched) >= maxRemembered {
+		p.matched = map[string][]byte{}
 	}
 	p.matched[hash] = fast
 	return true, nil

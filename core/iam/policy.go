@@ -1,6 +1,7 @@
 package iam
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -41,6 +42,8 @@ func ParsePolicy(document []byte) (p state.Policy, err error) {
 	var root any
 	if err := json.Unmarshal(document, &root); err != nil {
 		return p, fieldErrorf("document", "is not JSON: %v", err)
+	} else if err := refuseTwice(json.NewDecoder(bytes.NewReader(document))); err != nil {
+		return p, err
 	}
 	fields, err := object("document", root, "Version", "Statement")
 	if err != nil {
@@ -61,6 +64,30 @@ func ParsePolicy(document []byte) (p state.Policy, err error) {
 		p.Statement = append(p.Statement, s)
 	}
 	return p, nil
+}
+
+// refuseTwice reads one valid JSON value. Of a key that comes twice only the last
+// would count, and a Deny in the first would be lost.
+func refuseTwice(dec *json.Decoder) error {
+	open, _ := dec.Token()
+	if _, nested := open.(json.Delim); !nested {
+		return nil
+	}
+	seen := map[json.Token]bool{}
+	for dec.More() {
+		if open == json.Delim('{') {
+			key, _ := dec.Token()
+			if seen[key] {
+				return fieldErrorf("document", "has %.80q twice in one object", key)
+			}
+			seen[key] = true
+		}
+		if err := refuseTwice(dec); err != nil {
+			return err
+		}
+	}
+	_, _ = dec.Token()
+	return nil
 }
 
 func parseStatement(path string, value any) (s state.Statement, err error) {
