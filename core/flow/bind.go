@@ -24,6 +24,10 @@ type schema struct {
 	Secret               bool               `json:"x-secret"`
 	Aliases              words              `json:"x-alias"`
 	Rest                 bool               `json:"x-rest"`
+	Address              bool               `json:"x-address"`
+	AddressKeys          string             `json:"x-address-keys"`
+	StartNow             string             `json:"x-start-now"`
+	StartHistorical      string             `json:"x-start-historical"`
 	// never is the schema `false`.
 	never bool
 }
@@ -54,10 +58,11 @@ func (w *words) UnmarshalJSON(data []byte) error {
 type binder struct {
 	checker
 	secrets []string
+	reach   reach
 }
 
 // rename gives a node's settings their schema's names: aliases are replaced, and
-// unknown dotted keys move into the map that takes them.
+// unknown dotted keys move into the block that they start with, or the map that takes them.
 func (b *binder) rename(v *value, s *schema) *value {
 	names, rest := map[string]string{}, ""
 	for name, property := range s.Properties {
@@ -72,6 +77,7 @@ func (b *binder) rename(v *value, s *schema) *value {
 		}
 	}
 	out, others := newObject(v.Place), newObject(v.Place)
+	blocks := newObject(v.Place)
 	for _, key := range v.keys {
 		field, name := v.fields[key], key
 		if s.Properties[key] == nil && names[key] != "" {
@@ -79,6 +85,8 @@ func (b *binder) rename(v *value, s *schema) *value {
 		}
 		if first := out.fields[name]; first != nil {
 			b.addf(field.Place, "is the same setting as %s; keep one", first.Field)
+		} else if s.Properties[name] == nil && s.nest(blocks, key, field) {
+			continue
 		} else if s.Properties[name] == nil && rest != "" && strings.Contains(key, ".") {
 			others.set(key, field)
 		} else {
@@ -90,7 +98,26 @@ func (b *binder) rename(v *value, s *schema) *value {
 	} else if len(others.keys) > 0 && given.kind == object {
 		out.set(rest, given.over(others))
 	}
+	if len(blocks.keys) > 0 {
+		return out.over(blocks)
+	}
 	return out
+}
+
+// nest puts a key such as "write.mode" into its block, if the schema has that.
+func (s *schema) nest(into *value, key string, field *value) bool {
+	head, tail, dotted := strings.Cut(key, ".")
+	block := s.Properties[head]
+	if !dotted || block == nil || !slices.Contains(block.Type, "object") {
+		return false
+	}
+	if inner := into.get(head); inner == nil || inner.kind != object {
+		into.set(head, newObject(into.child(head, field.Line)))
+	}
+	if !block.nest(into.get(head), tail, field) {
+		into.get(head).set(tail, field)
+	}
+	return true
 }
 
 func (b *binder) typed(v *value, s *schema, secret bool) any {
@@ -100,6 +127,7 @@ func (b *binder) typed(v *value, s *schema, secret bool) any {
 	secret = secret || s.Secret
 	if v.kind == scalar {
 		b.secrets = append(b.secrets, secretsIn(v.text, secret)...)
+		v.secret = v.secret || secret
 	}
 	switch typeOf(v, s) {
 	case "object":
@@ -186,7 +214,7 @@ func (b *binder) typedObject(v *value, s *schema, secret bool) any {
 			b.addf(field.Place, "unknown key %s", choices(key, known))
 			misspelt[suggest.Nearest(key, known)] = true
 		} else if field.kind != null {
-			out[key] = b.typed(field, property, secret || free && secretKey.MatchString(key))
+			out[key] = b.typed(field, property, secret || free && secretKey.MatchString(key) && !strings.HasSuffix(v.Field, ".schema"))
 		}
 	}
 	for _, key := range s.Required {

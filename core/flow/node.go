@@ -2,10 +2,7 @@ package flow
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,10 +17,12 @@ type Node struct {
 	// Place is where its type was written.
 	Place Place
 
-	own, connection *value
-	storage         *value // the connectionId of a table node
-	datasets        map[string]*value
-	resources       *resources
+	own        *value
+	connection *resource
+	storage    *value // the connectionId of a table node
+	reach      reach
+	datasets   map[string]*value
+	resources  *resources
 }
 
 // IsSink reports whether the node writes.
@@ -58,14 +57,17 @@ func (c *checker) node(id string, v *value, impliedType string, r *resources) *N
 	} else {
 		n.connection = c.connection(v.get("connectionId"), connection, r)
 	}
+	if n.connection != nil {
+		n.reach.add(n.connection.registered, n.connection.machineRole)
+	}
 	return n
 }
 
 // TableNode returns a sink for the table with these name parts, as found among
-// the catalogs of s. If s is nil, there is only the embedded catalog.
-func TableNode(s *Spec, dataDir string, table []string) *Node {
+// the catalogs of s. If s is nil, there are only those of opts.
+func TableNode(s *Spec, opts Options, table []string) *Node {
 	at := Place{File: "table " + strings.Join(table, ".")}
-	r := &resources{catalogs: map[string]*value{EmbeddedCatalog: embeddedCatalog(dataDir)}}
+	r := new(checker).resources(newObject(at), opts)
 	if s != nil {
 		r = s.resources
 	}
@@ -132,50 +134,4 @@ func (c Config) PlaceOf(setting string) Place {
 		}
 	}
 	return c.tree.child(setting, c.tree.Line)
-}
-
-// Bound is a node checked against its plugin's schema.
-type Bound struct {
-	Config
-	// Datasets holds the configs of the datasets that have settings of their own.
-	Datasets map[string]Config
-	// Secrets are the texts that must not be shown.
-	Secrets []string
-}
-
-// Bind checks the node against the JSON Schema of its plugin's config.
-func (n *Node) Bind(configSchema []byte) (*Bound, error) {
-	var s schema
-	if err := json.Unmarshal(configSchema, &s); err != nil {
-		return nil, fmt.Errorf("plugin %s describes its config wrongly: %w", n.Plugin, err)
-	}
-	b := &binder{}
-	base := b.rename(n.own, &s)
-	if n.connection != nil {
-		base = base.over(b.rename(n.connection, &s))
-	}
-	bound := &Bound{Config: b.config(n, base, &s), Datasets: map[string]Config{}}
-	for _, name := range slices.Sorted(maps.Keys(n.datasets)) {
-		bound.Datasets[name] = b.config(n, b.rename(n.datasets[name], &s).over(base), &s)
-	}
-	bound.Secrets = b.secrets
-	return bound, b.problems.Err()
-}
-
-func (b *binder) config(n *Node, v *value, s *schema) Config {
-	if table := v.get("table"); n.Plugin == TablePlugin && table != nil && table.kind == scalar {
-		if inline := v.get("catalog"); inline != nil {
-			b.addf(inline.Place, "a table's catalog is the first part of its name; define it under catalogs")
-		}
-		v = v.without()
-		v.set("catalog", newObject(table.Place))
-		if catalog := b.catalog(table, n.resources); catalog != nil {
-			v.set("catalog", b.withStorage(catalog, n.storage, n.resources))
-		}
-	}
-	settings, err := json.Marshal(b.typed(v, s, false))
-	if err != nil {
-		b.addf(v.Place, "%v", err)
-	}
-	return Config{JSON: settings, tree: v}
 }

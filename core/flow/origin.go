@@ -8,6 +8,7 @@ import (
 // Origin is all that it takes to parse a spec again, in another process. It holds secrets.
 type Origin struct {
 	File string `json:"file"`
+	Name string `json:"name,omitempty"`
 	Text []byte `json:"text"`
 	// Env holds the variables that the text names, where they were set. It is nil if none is expanded.
 	Env map[string]string `json:"env"`
@@ -15,7 +16,7 @@ type Origin struct {
 
 // record returns an origin, and a lookup that fills its Env.
 func record(data []byte, opts Options) (Origin, func(string) (string, bool)) {
-	o := Origin{File: opts.File, Text: data}
+	o := Origin{File: opts.File, Name: opts.Name, Text: data}
 	if opts.Env == nil {
 		return o, nil
 	}
@@ -29,16 +30,21 @@ func record(data []byte, opts Options) (Origin, func(string) (string, bool)) {
 	}
 }
 
-// Parse reads the spec again.
-func (o Origin) Parse(dataDir string) (*Spec, error) {
-	opts := Options{File: o.File, DataDir: dataDir}
+// Parse reads the spec again, in the surroundings that opts gives.
+func (o Origin) Parse(opts Options) (*Spec, error) { return Parse(o.Text, o.options(opts)) }
+
+// Document reads the spec again, and does not check it.
+func (o Origin) Document() (Document, error) { return ReadDocument(o.Text, o.options(Options{})) }
+
+func (o Origin) options(opts Options) Options {
+	opts.File, opts.Name, opts.Env = o.File, o.Name, nil
 	if o.Env != nil {
 		opts.Env = func(name string) (string, bool) {
 			value, ok := o.Env[name]
 			return value, ok
 		}
 	}
-	return Parse(o.Text, opts)
+	return opts
 }
 
 // SameButForName reports whether two specs differ at most in their files' names.

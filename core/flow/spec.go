@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"path/filepath"
 	"strings"
@@ -15,11 +17,14 @@ const (
 	SourceID    = "source"
 	SinkID      = "sink"
 	ErrorSinkID = "errorSink"
+	// ConnectionID is that of a [ResourceNode].
+	ConnectionID = "connection"
 )
 
 // Spec is a flow as its file describes it, with defaults filled in.
 type Spec struct {
 	Origin            Origin
+	Document          Document
 	Name, Description string
 	Source, Sink      *Node
 	// ErrorSink is nil if rejects stay in the hub's log only.
@@ -56,6 +61,12 @@ type Options struct {
 	Env func(string) (string, bool)
 	// DataDir is the absolute path of the folder that holds the embedded catalog.
 	DataDir string
+	// Name, if set, is the flow's, whatever the spec says.
+	Name string
+	// Registry is what nodes may name beside the spec's own connections and catalogs.
+	Registry []Registered
+	// Confined says that the spec's author is not trusted with what is registered.
+	Confined bool
 }
 
 var topKeys = []string{
@@ -80,8 +91,8 @@ func Parse(data []byte, opts Options) (*Spec, error) {
 	}
 	c := &checker{}
 	c.object(top, topKeys...)
-	s := &Spec{Origin: origin, Name: c.name(top), Description: c.text(top.get("description"))}
-	s.resources = c.resources(top, opts.DataDir)
+	s := &Spec{Origin: origin, Document: Document{top}, Name: c.name(top, opts.Name), Description: c.text(top.get("description"))}
+	s.resources = c.resources(top, opts)
 	c.settings(top, s)
 	c.nodes(top, s)
 	s.operations = c.operations(top.get("operations"))
@@ -92,17 +103,26 @@ func Parse(data []byte, opts Options) (*Spec, error) {
 	return s, nil
 }
 
-func (c *checker) name(top *value) string {
+func (c *checker) name(top *value, given string) string {
 	base := filepath.Base(top.File)
 	name, at := strings.TrimSuffix(base, filepath.Ext(base)), top.child("name", top.Line)
 	if v := top.get("name"); v != nil {
 		name, at = c.text(v), v.Place
 	}
-	odd := func(r rune) bool { return r == '/' || r == unicode.ReplacementChar || !unicode.IsPrint(r) }
-	if strings.Trim(name, ". ") == "" || len(name) > 200 || strings.ContainsFunc(name, odd) {
-		c.addf(at, "must be 1 to 200 printable characters without a slash")
+	name = cmp.Or(given, name)
+	if err := CheckName(name); err != nil {
+		c.addf(at, "%v", err)
 	}
 	return name
+}
+
+// CheckName refuses what cannot be the name of a flow or a job.
+func CheckName(name string) error {
+	odd := func(r rune) bool { return r == '/' || r == unicode.ReplacementChar || !unicode.IsPrint(r) }
+	if strings.Trim(name, ". ") == "" || len(name) > 200 || strings.ContainsFunc(name, odd) {
+		return errors.New("must be 1 to 200 printable characters without a slash")
+	}
+	return nil
 }
 
 func (c *checker) settings(top *value, s *Spec) {
@@ -149,6 +169,7 @@ func (c *checker) nodes(top *value, s *Spec) {
 		c.addf(top.child("sink", top.Line), "is missing; add one such as {type: table, table: ice.db.events}")
 	} else {
 		if write := top.get("write"); write != nil && sink.kind == object && sink.get("write") == nil {
+			sink = sink.without()
 			sink.set("write", write)
 		}
 		s.Sink = c.node(SinkID, sink, "", s.resources)

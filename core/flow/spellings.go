@@ -1,5 +1,12 @@
 package flow
 
+import (
+	"cmp"
+	"strings"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
 // This file is the only place in the hub that names connectors.
 
 const (
@@ -33,6 +40,28 @@ var connectionOfPlugin = map[string]string{
 	changeSource: "jdbc",
 	"postgres":   "jdbc",
 	"rest":       "http",
+}
+
+// ConnectionTypes are known before their plugins are installed.
+var ConnectionTypes = []string{"elasticsearch", "http", "jdbc", "kafka", "neorunbase", "s3"}
+
+// pluginOfConnection returns the plugin that knows a connection's properties.
+func pluginOfConnection(kind, url string) string {
+	switch kind {
+	case "s3":
+		return "file"
+	case "jdbc":
+		kind = "postgres"
+		if scheme, _, ok := strings.Cut(strings.TrimPrefix(url, "jdbc:"), ":"); ok && sdk.ValidName(scheme) {
+			kind = scheme
+		}
+	}
+	return cmp.Or(pluginOfType[kind], kind)
+}
+
+// TableOf returns the table of a catalog that a plugin's resource is, if it is one.
+func TableOf(resource string) (table string, ok bool) {
+	return strings.CutPrefix(resource, TablePlugin+"://")
 }
 
 // pathsOfSetting lists where sinks keep the settings that the hub carries out for them.

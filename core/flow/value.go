@@ -29,6 +29,8 @@ type value struct {
 	kind   kind
 	text   string
 	quoted bool
+	// secret is set once a plugin's schema, or an earlier edit, says so.
+	secret bool
 	items  []*value
 	keys   []string
 	fields map[string]*value
