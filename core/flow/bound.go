@@ -29,13 +29,14 @@ type Bound struct {
 }
 
 // Bind checks the node against the JSON Schema of its plugin's config. from, if set,
-// overrides where a source begins. It marks secrets in the spec's [Document], so
-// the nodes of one spec must be bound one at a time.
+// overrides where a source begins. It marks secrets in the spec's [Document].
 func (n *Node) Bind(configSchema []byte, from string) (*Bound, error) {
 	var s schema
 	if err := json.Unmarshal(configSchema, &s); err != nil {
 		return nil, fmt.Errorf("plugin %s describes its config wrongly: %w", n.Plugin, err)
 	}
+	n.resources.binding.Lock()
+	defer n.resources.binding.Unlock()
 	b, bound := &binder{reach: n.reach}, &Bound{Datasets: map[string]Config{}, Address: map[string]string{}}
 	b.reach.Uses = slices.Clone(n.reach.Uses)
 	base := b.rename(n.own, &s)

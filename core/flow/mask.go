@@ -13,6 +13,34 @@ const Mask = "***"
 // by their name or form, and those that a plugin's schema has marked in [Node.Bind].
 func (d Document) Shown() []byte { return d.masked().appendJSON(nil) }
 
+// HideAs marks as secret what an earlier [Document.Shown] of the same document masked.
+func (d Document) HideAs(shown []byte) {
+	if twin, err := readDocument("", shown, nil); err == nil {
+		d.top.hideAs(twin)
+	}
+}
+
+func (v *value) hideAs(shown *value) {
+	if shown == nil {
+		return
+	}
+	v.secret = v.secret || shown.text == Mask
+	for i := range min(len(v.items), len(shown.items)) {
+		v.items[i].hideAs(shown.items[i])
+	}
+	for key, field := range v.fields {
+		field.hideAs(shown.fields[key])
+	}
+}
+
+// MarkSecrets is for the properties of a connection that only a plugin's source or sink
+// describes: it marks their secrets as [Node.Bind] does, and checks nothing.
+func (n *Node) MarkSecrets(configSchemas ...[]byte) {
+	for _, configSchema := range configSchemas {
+		_, _ = n.Bind(configSchema, "")
+	}
+}
+
 func (d Document) masked() *value { return d.top.masked("", false) }
 
 func (v *value) masked(key string, secret bool) *value {

@@ -2,50 +2,73 @@ package service
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/internal/suggest"
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// Flow is a flow that has run in this hub.
+// Ready is the status of a flow that has not run since it was saved.
+const Ready = "READY"
+
+// Flow is a flow of this hub.
 type Flow struct {
 	// Status is that of its current or last run.
 	engine.Status
-	Shape state.Shape
+	// Owner is the flow's now, which its last run's need not be.
+	Owner            string
+	Revision         uint64
+	Created, Updated int64
+	// Spec has no secrets.
+	Spec json.RawMessage
+	// Planned is what its spec says, and Shape what its positions were written by.
+	Planned, Shape state.Shape
 	// Total counts all runs since the flow was made or started fresh, as of the last checkpoint.
 	Total checkpoint.Counts
 	// KeptRejects is the number of records in its log of rejects.
 	KeptRejects int64
 
-	id                     string
-	sealed                 []byte
+	id, from               string
+	definition             state.Definition
 	generation, lastReload uint64
-	pipeline               state.Pipeline
+	// pipeline is left out of listings, since it can be large.
+	pipeline state.Pipeline
 }
 
-// Flows lists the flows by name.
-func (s *Service) Flows(ctx context.Context) ([]Flow, error) {
+// State is READY, or else the status of the flow's run.
+func (f Flow) State() string {
+	if f.Run.Revision != f.Revision {
+		return Ready
+	}
+	return f.Run.Status
+}
+
+// Flows lists the caller's flows by name.
+func (s *Service) Flows(ctx context.Context, who iam.Principal) ([]Flow, error) {
 	store, err := s.own(ctx, false)
 	if err != nil {
 		return nil, err
 	}
 	var flows []Flow
 	store.View(func(all *state.State) {
+		flows = make([]Flow, 0, len(all.Flows))
 		for _, name := range slices.Sorted(maps.Keys(all.Flows)) {
-			flows = append(flows, describe(all, name))
+			if f := all.Flows[name]; !f.Job && owns(who, f.Owner) {
+				flows = append(flows, describe(all, name))
+			}
 		}
 	})
-	for i, f := range flows {
-		if run := s.running(f.Name); run != nil {
-			flows[i].Status = run.Status()
-		}
+	for i := range flows {
+		flows[i].Status = s.live(flows[i].Status)
 	}
 	return flows, nil
 }
@@ -58,16 +81,13 @@ func (f Flow) Reloading(d sdk.Dataset) bool {
 func describe(all *state.State, name string) Flow {
 	stored := all.Flows[name]
 	f := Flow{
-		Status: engine.Status{Run: stored.LastRun, Name: name, Lag: sdk.Lag{Records: -1, Bytes: -1}},
-		id:     stored.ID, sealed: stored.Spec, generation: all.Generation, lastReload: stored.LastReload,
+		Status: statusOf(stored.LastRun), Owner: stored.Owner, Revision: stored.Revision, Created: stored.Created, Updated: stored.Updated,
+		Spec: stored.Shown, Planned: stored.Planned,
+		id: stored.ID, from: stored.From, definition: stored.Definition, generation: all.Generation, lastReload: stored.LastReload,
 	}
-	if f.Run.Status == engine.Running {
-		// A run that this hub does not know died with an earlier one.
-		f.Run.Status = engine.Killed
-	}
+	f.Name = name
 	if p := stored.Pipelines[flow.SinkID]; p != nil {
-		f.Shape, f.Total, f.Checkpoint = p.Shape, p.Counts, max(p.Decided, 1)-1
-		f.Datasets, f.pipeline = p.Datasets, p.Clone()
+		f.Shape, f.Total, f.Checkpoint, f.Datasets = p.Shape, p.Counts, max(p.Decided, 1)-1, p.Datasets
 	}
 	for _, segment := range stored.Rejects {
 		f.KeptRejects += segment.Records
@@ -75,47 +95,103 @@ func describe(all *state.State, name string) Flow {
 	return f
 }
 
-func (s *Service) running(name string) *engine.Run {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.run == nil || s.run.Status().Name != name {
-		return nil
-	}
-	select {
-	case <-s.run.Ended():
-		return nil
+func statusOf(run state.Run) engine.Status {
+	return engine.Status{Run: run, Name: run.Flow, Lag: sdk.Lag{Records: -1, Bytes: -1}}
+}
+
+// live brings a stored status up to date.
+func (s *Service) live(stored engine.Status) engine.Status {
+	job := s.running(stored.Name)
+	switch {
+	case stored.Status != engine.Running:
+	case job != nil && job.id == stored.JobID:
+		return job.Status()
+	case !stored.Supervised:
+		stored.Status = engine.Killed // it died with an earlier hub
+	case s.background != nil:
+		stored.Phase = engine.PhaseStarting
 	default:
-		return s.run
+		stored.Phase = engine.PhaseSuspended
 	}
+	return stored
+}
+
+// lookUp finds a flow, or a submitted job's, whoever owns it.
+func (s *Service) lookUp(name string) (f Flow, found bool) {
+	s.node.View(func(all *state.State) {
+		stored := all.Flows[name]
+		if found = stored != nil; !found {
+			return
+		}
+		f = describe(all, name)
+		if p := stored.Pipelines[flow.SinkID]; p != nil {
+			f.pipeline = p.Clone()
+		}
+	})
+	f.Status = s.live(f.Status)
+	return f, found
+}
+
+func flowEvent(action, name string) audit.Event {
+	return audit.Event{Action: action, Resource: "flow:" + name}
+}
+
+// flowFor returns a flow that the caller may manage. To others it does not exist, and
+// their action is recorded as refused.
+func (s *Service) flowFor(ctx context.Context, who iam.Principal, name, action string) (Flow, error) {
+	if _, err := s.own(ctx, false); err != nil {
+		return Flow{}, err
+	}
+	f, found := s.lookUp(name)
+	if found && !owns(who, f.Owner) {
+		_ = s.audit(ctx, who, flowEvent(action, name), errorf(ErrForbidden, "the flow has another owner"))
+	} else if found && !f.definition.Job {
+		return f, nil
+	}
+	flows, _ := s.Flows(ctx, who) // the directory is owned
+	var names []string
+	for _, f := range flows {
+		names = append(names, f.Name)
+	}
+	if near := suggest.Nearest(name, names); near != "" {
+		return Flow{}, errorf(ErrNotFound, "no flow %q (did you mean %q?)", name, near)
+	} else if len(names) == 0 || len(names) > 10 {
+		return Flow{}, errorf(ErrNotFound, "no flow %q; `runnel flows list` shows those there are", name)
+	}
+	return Flow{}, errorf(ErrNotFound, "no flow %q (there are: %s)", name, strings.Join(names, ", "))
 }
 
 // Flow returns one flow.
-func (s *Service) Flow(ctx context.Context, name string) (Flow, error) {
-	flows, err := s.Flows(ctx)
-	if err != nil {
-		return Flow{}, err
-	}
-	var names []string
-	for _, f := range flows {
-		if f.Name == name {
-			return f, nil
-		}
-		names = append(names, f.Name)
-	}
-	return Flow{}, notFound{fmt.Errorf("no flow %q has run in %s (there are: %s)", name, s.opts.DataDir, strings.Join(names, ", "))}
+func (s *Service) Flow(ctx context.Context, who iam.Principal, name string) (Flow, error) {
+	return s.flowFor(ctx, who, name, "flow:Read")
 }
 
 // Rejects returns a flow's log of rejected records.
-func (s *Service) Rejects(ctx context.Context, name string) (*engine.Rejects, error) {
-	if _, err := s.Flow(ctx, name); err != nil {
+func (s *Service) Rejects(ctx context.Context, who iam.Principal, name string) (*engine.Rejects, error) {
+	if _, err := s.flowFor(ctx, who, name, "flow:ReadRejects"); err != nil {
 		return nil, err
 	}
-	if run := s.running(name); run != nil {
-		return run.Rejects(), nil
+	return s.rejectsOf(name), nil
+}
+
+func (s *Service) rejectsOf(name string) *engine.Rejects {
+	if job := s.running(name); job != nil {
+		return job.Rejects()
 	}
-	store, err := s.own(ctx, false)
+	return engine.OpenRejects(s.node, s.opts.DataDir, name)
+}
+
+// ClearRejects removes a flow's rejects up to a [engine.Rejects.End], and counts them.
+func (s *Service) ClearRejects(ctx context.Context, who iam.Principal, name string, through uint64) (int64, error) {
+	const action = "flow:ClearRejects"
+	unlock, err := s.flows.lock(ctx, name)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	return engine.OpenRejects(store, s.opts.DataDir, name), nil
+	defer unlock()
+	if _, err := s.flowFor(ctx, who, name, action); err != nil {
+		return 0, err
+	}
+	cleared, err := s.rejectsOf(name).Drop(through)
+	return cleared, s.audit(ctx, who, flowEvent(action, name), err)
 }

@@ -22,14 +22,18 @@ import (
 // node is a source or sink with its plugin and validated config.
 type node struct {
 	*flow.Node
+	hub    *Service
 	binary string
 	log    hclog.Logger
+	// from overrides where a source begins.
+	from string
+	// rebind, if set, gives the settings for each process but the first.
+	rebind func(*node) (*flow.Bound, error)
 	redact atomic.Pointer[func(string) string]
 
-	bound  *flow.Bound
-	config host.Config
-	role   *host.Role
-	plan   sdk.Plan
+	bound *flow.Bound
+	role  *host.Role
+	plan  sdk.Plan
 	// settings holds those of the datasets that have their own, and the others' under "".
 	settings     map[string]settings
 	stateVersion int
@@ -54,7 +58,7 @@ func (n *node) settingsOf(d sdk.Dataset) settings {
 }
 
 func (s *Service) newNode(described *flow.Node) *node {
-	return &node{Node: described, binary: s.opts.Plugins[described.Plugin], log: s.opts.Log}
+	return &node{Node: described, hub: s, binary: s.opts.Plugins[described.Plugin], log: s.opts.Log}
 }
 
 func (n *node) close() {
@@ -79,9 +83,9 @@ func (n *node) launch(ctx context.Context) (*host.Plugin, error) {
 // launchTries allows for a plugin that is killed while it validates.
 const launchTries = 3
 
-func (n *node) prepare(ctx context.Context, installed []string) (err error) {
+func (n *node) prepare(ctx context.Context) (err error) {
 	if n.binary == "" {
-		return n.Unknown(installed)
+		return n.Unknown(n.hub.opts.Plugins.Names())
 	}
 	for range launchTries {
 		n.close()
@@ -101,38 +105,56 @@ func (n *node) validate(ctx context.Context) error {
 	n.spare.Store(p)
 	n.stateVersion = p.StateVersion
 	role := p.RoleOf(n.IsSink())
+	if n.ID == flow.ConnectionID {
+		if role = p.Connection; role == nil {
+			n.MarkSecrets(schemasOf(p.Source, p.Sink)...)
+			return nil
+		}
+	}
 	if role == nil && n.IsSink() {
 		return n.Place.Errorf("the plugin %s has no sink", p.Name)
 	} else if role == nil {
 		return n.Place.Errorf("the plugin %s has no source", p.Name)
 	}
-	if n.bound, err = n.Bind(role.ConfigSchema); err != nil {
+	if n.bound, err = n.Bind(role.ConfigSchema, n.from); err != nil {
 		return err
 	}
-	redact := flow.Redactor(n.bound.Secrets)
-	n.redact.Store(&redact)
+	n.hide(n.bound.Secrets)
 
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	n.role, n.settings = role, map[string]settings{}
-	n.config = host.Config{Sink: n.IsSink(), Settings: n.bound.JSON, DatasetSettings: map[string][]byte{}}
 	if n.settings[""], err = n.planFor(ctx, p, n.bound.Config); err != nil {
 		return err
 	}
 	n.plan = n.settings[""].plan
 	for _, name := range slices.Sorted(maps.Keys(n.bound.Datasets)) {
-		c := n.bound.Datasets[name]
-		if n.settings[name], err = n.planFor(ctx, p, c); err != nil {
+		if n.settings[name], err = n.planFor(ctx, p, n.bound.Datasets[name]); err != nil {
 			return err
 		}
-		n.config.DatasetSettings[name] = c.JSON
 	}
 	return nil
 }
 
+func schemasOf(roles ...*host.Role) (schemas [][]byte) {
+	for _, role := range roles {
+		if role != nil {
+			schemas = append(schemas, role.ConfigSchema)
+		}
+	}
+	return schemas
+}
+
+func (n *node) hide(secrets []string) { n.redact.Store(new(flow.Redactor(secrets))) }
+
+func (n *node) config(settings []byte) host.Config {
+	connection := n.ID == flow.ConnectionID
+	return host.Config{Sink: n.IsSink() && !connection, Connection: connection, Settings: settings}
+}
+
 func (n *node) planFor(ctx context.Context, p *host.Plugin, c flow.Config) (s settings, err error) {
 	s.config = c
-	s.plan, err = p.Plan(ctx, host.Config{Sink: n.IsSink(), Settings: c.JSON})
+	s.plan, err = p.Plan(ctx, n.config(c.JSON))
 	if _, located := errors.AsType[*sdk.FieldError](err); !located && sdk.IsFatal(err) {
 		return s, n.Place.Errorf("%v", err)
 	} else if err != nil {
@@ -150,18 +172,28 @@ func (n *node) planFor(ctx context.Context, p *host.Plugin, c flow.Config) (s se
 const planTimeout = 30 * time.Second
 
 // open returns a process that plays the node.
-func (n *node) open(ctx context.Context, env sdk.Env) (*host.Plugin, error) {
-	p := n.spare.Swap(nil)
+func (n *node) open(ctx context.Context, env sdk.Env) (_ *host.Plugin, err error) {
+	p, bound := n.spare.Swap(nil), n.bound
+	if p == nil && n.rebind != nil {
+		if bound, err = n.rebind(n); err != nil {
+			return nil, err
+		}
+		n.hide(slices.Concat(n.bound.Secrets, bound.Secrets))
+	}
 	if p == nil {
-		var err error
 		if p, err = n.launch(ctx); err != nil {
 			return nil, err
 		}
 	}
-	p.Locate = n.bound.Locate
+	config := n.config(bound.JSON)
+	config.DatasetSettings = map[string][]byte{}
+	for name, own := range bound.Datasets {
+		config.DatasetSettings[name] = own.JSON
+	}
+	p.Locate, env.Trust = bound.Locate, n.hub.policyFor(bound.Reach)
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	if err := p.Open(ctx, n.config, env); err != nil {
+	if err := p.Open(ctx, config, env); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("open the %s: %w", n.ID, err)
 	}

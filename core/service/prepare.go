@@ -2,12 +2,19 @@ package service
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -15,19 +22,49 @@ import (
 // been read or written for it. Close it.
 type Prepared struct {
 	Spec  *flow.Spec
+	hub   *Service
 	nodes map[string]*node
+	// log goes to the hub's, and to the job's once there is one.
+	log hclog.InterceptLogger
+	// users is set by authorize.
+	users actors
+}
+
+// relay passes one logger's lines to another.
+type relay struct{ to hclog.Logger }
+
+func (r relay) Accept(name string, level hclog.Level, message string, args ...any) {
+	if level >= r.to.GetLevel() {
+		r.to.ResetNamed(name).Log(level, message, args...)
+	}
 }
 
 // Prepare validates a flow against its plugins. What is wrong with the spec comes
 // back as [flow.Problems].
 func (s *Service) Prepare(ctx context.Context, spec *flow.Spec) (*Prepared, error) {
-	p := &Prepared{Spec: spec, nodes: map[string]*node{}}
+	return s.prepare(ctx, spec, "")
+}
+
+// prepare is Prepare for a source that begins from where it is told.
+func (s *Service) prepare(ctx context.Context, spec *flow.Spec, from string) (*Prepared, error) {
+	p := &Prepared{Spec: spec, hub: s, nodes: map[string]*node{}, log: hclog.NewInterceptLogger(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard})}
+	if s.background != nil {
+		p.log.RegisterSink(relay{s.opts.Log.With("flow", spec.Name)})
+	} else {
+		p.log.RegisterSink(relay{s.opts.Log})
+	}
 	errs := make([]error, len(spec.Nodes()))
 	var preparing sync.WaitGroup
 	for i, described := range spec.Nodes() {
 		n := s.newNode(described)
+		if n.log = p.log; n.ID == flow.SourceID {
+			n.from = from
+		}
+		if s.background != nil {
+			n.rebind = p.rebind
+		}
 		p.nodes[n.ID] = n
-		preparing.Go(func() { errs[i] = n.prepare(ctx, s.opts.Plugins.Names()) })
+		preparing.Go(func() { errs[i] = n.prepare(ctx) })
 	}
 	preparing.Wait()
 	err := gather(errs)
@@ -43,6 +80,43 @@ func (s *Service) Prepare(ctx context.Context, spec *flow.Spec) (*Prepared, erro
 		n.close()
 	}
 	return p, nil
+}
+
+// prepareFlow validates a flow's stored spec, and checks the rights of its owner and of the caller.
+func (s *Service) prepareFlow(ctx context.Context, who iam.Principal, f Flow) (*Prepared, error) {
+	spec, err := s.specOf(f)
+	if err != nil {
+		return nil, err
+	}
+	p, err := s.prepare(ctx, spec, f.from)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.authorize(ctx, f.Owner, who.User); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// rebind gives a plugin that starts again the connections, and holds it to the rights, of today.
+func (p *Prepared) rebind(n *node) (*flow.Bound, error) {
+	opts, err := p.hub.parseOptions()
+	if err != nil {
+		return nil, err
+	}
+	spec, err := p.Spec.Origin.Parse(opts)
+	if err != nil {
+		return nil, err
+	}
+	described := spec.Nodes()[slices.Index(p.Spec.Nodes(), n.Node)]
+	bound, err := described.Bind(n.role.ConfigSchema, n.from)
+	if err != nil {
+		return nil, err
+	} else if err := p.hub.needNode(p.users, n, bound.Reach); err != nil {
+		return nil, sdk.Fatalf("%w", err)
+	}
+	return bound, nil
 }
 
 // gather joins the nodes' problems into one list. Any other error comes first.
@@ -79,6 +153,38 @@ func (p *Prepared) check() error {
 		}
 	}
 	return nil
+}
+
+// resources returns the ids of what a node touches, for any dataset.
+func (p *Prepared) resources(id string) (ids []string) {
+	if n := p.nodes[id]; n != nil {
+		for _, settings := range n.settings {
+			for _, resource := range settings.plan.Resources {
+				ids = append(ids, datasetID(resource))
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// definition is the flow as the state keeps it.
+func (p *Prepared) definition(owner string, now int64) (state.Definition, error) {
+	d := state.Definition{Owner: owner, Shown: p.Spec.Document.Shown(), Updated: now}
+	d.Planned = state.Shape{Source: launcher{p}.Shape(flow.SourceID), Sink: launcher{p}.Shape(flow.SinkID)}
+	for _, n := range p.nodes {
+		d.Uses = append(d.Uses, n.bound.Uses...)
+	}
+	slices.Sort(d.Uses)
+	d.Uses = slices.Compact(d.Uses)
+	origin, err := json.Marshal(p.Spec.Origin)
+	if err == nil {
+		d.Spec, err = p.hub.seal(origin)
+	}
+	if err != nil {
+		return d, fmt.Errorf("store the spec: %w", err)
+	}
+	return d, nil
 }
 
 // Close ends the processes that no attempt has taken.

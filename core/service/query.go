@@ -13,7 +13,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/runnelhq/runnel/core/audit"
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/sql"
 	"github.com/runnelhq/runnel/sdk"
@@ -30,19 +33,30 @@ type Results interface {
 
 // Query runs a SELECT on one table. Its memory does not grow with the table. A
 // mistake in the statement is a *[sql.Error].
-func (s *Service) Query(ctx context.Context, text string, out Results) error {
+func (s *Service) Query(ctx context.Context, who iam.Principal, text string, out Results) error {
 	q, err := sql.ParseQuery(text)
 	if err != nil {
 		return err
 	}
 	name := strings.Join(q.Table, ".")
 	if _, err := os.Stat(s.opts.DataDir); err != nil && s.opts.Spec == nil {
-		return notFound{fmt.Errorf("no data directory %s; pass the --data-dir that `runnel run` was given", s.opts.DataDir)}
+		return errorf(ErrNotFound, "no data directory %s; pass the --data-dir that `runnel run` was given, or --server", s.opts.DataDir)
 	}
-	n := s.newNode(flow.TableNode(s.opts.Spec, s.opts.DataDir, q.Table))
-	defer n.close()
-	if err := n.prepare(ctx, s.opts.Plugins.Names()); err != nil {
+	opts, err := s.catalogs(ctx, q.Table[0])
+	if err != nil {
 		return err
+	}
+	n := s.newNode(flow.TableNode(s.opts.Spec, opts, q.Table))
+	defer n.close()
+	if err := n.prepare(ctx); err != nil {
+		return err
+	}
+	if s.node != nil {
+		names := tables(n.plan, &sdk.Dataset{})
+		event := audit.Event{Action: iam.Select, Resource: strings.Join(names, ","), Tables: names, Query: text}
+		if err := s.audit(ctx, who, event, s.needTables(actors{who.User}, n, n.plan, &sdk.Dataset{}, iam.Select)); err != nil {
+			return err
+		}
 	}
 	table, err := n.open(ctx, sdk.Env{Bounded: true, MemoryBytes: queryMemory, Task: sdk.Task{Node: n.ID, Count: 1}})
 	if err != nil {
@@ -53,7 +67,7 @@ func (s *Service) Query(ctx context.Context, text string, out Results) error {
 	if err != nil {
 		return err
 	} else if target.Schema == nil {
-		return notFound{fmt.Errorf("table %s does not exist; a flow creates it with its first rows", name)}
+		return errorf(ErrNotFound, "table %s does not exist; a flow creates it with its first rows", name)
 	}
 
 	e, scan, err := plan(q, target.Schema, out)
@@ -66,6 +80,22 @@ func (s *Service) Query(ctx context.Context, text string, out Results) error {
 		}
 	}
 	return e.finish()
+}
+
+// catalogs returns what a query may name. A hub that does not own its data directory
+// takes it just for this, so that a long query holds up no run.
+func (s *Service) catalogs(ctx context.Context, wanted string) (flow.Options, error) {
+	if s.node != nil || s.opts.Spec != nil || !cluster.IsDataDir(s.opts.DataDir) {
+		return s.parseOptions()
+	}
+	brief := New(s.opts)
+	defer func() { _ = brief.Close() }()
+	if _, err := brief.own(ctx, false); errors.Is(err, cluster.ErrBusy) && wanted == flow.EmbeddedCatalog {
+		return s.parseOptions() // a run is starting or ending, and its socket is not there to ask
+	} else if err != nil {
+		return flow.Options{}, err
+	}
+	return brief.parseOptions()
 }
 
 // execution is a query between its scan and its results.

@@ -1,11 +1,10 @@
-// Package service holds the hub's use cases. The command line and the HTTP routes
-// only translate to and from these.
+// Package service holds the hub's use cases, each with its rights and its audit. The
+// command line and the HTTP routes only translate to and from these.
 package service
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 	"sync"
@@ -13,11 +12,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/catalog"
+	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/cluster"
-	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/joblog"
 	"github.com/runnelhq/runnel/core/secret"
 	"github.com/runnelhq/runnel/sdk/host"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 // Options says where a hub lives.
@@ -26,12 +27,14 @@ type Options struct {
 	DataDir string
 	Plugins catalog.Plugins
 	Log     hclog.Logger
-	// Console takes what sinks print.
+	// Console takes what the sinks of a foreground run print.
 	Console io.Writer
-	// MasterKey seals stored specs. If it is empty, a key file in DataDir does.
+	// MasterKey guards the keys that seal secrets. If it is empty, a key file in DataDir does.
 	MasterKey string
 	// Spec, if set, is the flow whose catalogs SQL may name. It stands in for that flow's stored spec.
 	Spec *flow.Spec
+	// Trust is what a server lets flows reach. The hub adds the rules for its data directory.
+	Trust trust.Policy
 }
 
 // Service is a hub. It takes over its data directory only when a use case first
@@ -41,30 +44,30 @@ type Service struct {
 
 	// requests keeps apart use cases that read the state and then add to it.
 	requests sync.Mutex
+	flows    locks
+	retained retentions
 
-	mu     sync.Mutex
-	node   *cluster.Node
-	key    *secret.Key
-	unlock func() error
-	run    *engine.Run
+	// These are set once the data directory is owned.
+	owning   sync.Mutex
+	node     *cluster.Node
+	key      *secret.Key
+	auditLog *audit.Log
+	jobLogs  *joblog.Store
+	unlock   func() error
+
+	// background lives from Serve to Shutdown. It is nil in a hub that is no server.
+	background context.Context
+	end        context.CancelFunc
+	tasks      sync.WaitGroup
+
+	mu        sync.Mutex
+	runs      map[string]*Job
+	lastStart int64
+	closing   bool
 }
 
-// ErrNotFound marks a flow or table that does not exist.
-var ErrNotFound = errors.New("not found")
-
-type notFound struct{ error }
-
-func (notFound) Is(target error) bool { return target == ErrNotFound }
-
-// ErrInvalid marks a request that cannot be served as it stands.
-var ErrInvalid = errors.New("invalid")
-
-type invalid struct{ error }
-
-func (invalid) Is(target error) bool { return target == ErrInvalid }
-
 // New returns a hub that has touched nothing yet.
-func New(opts Options) *Service { return &Service{opts: opts} }
+func New(opts Options) *Service { return &Service{opts: opts, runs: map[string]*Job{}} }
 
 // AddPlugin makes a binary available under the name that it gives itself, in place
 // of a built-in plugin of that name.
@@ -84,14 +87,14 @@ func (s *Service) AddPlugin(ctx context.Context, binary string) error {
 
 // own returns the node, and starts it on first use.
 func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.owning.Lock()
+	defer s.owning.Unlock()
 	if s.node != nil {
 		return s.node, nil
 	}
 	dir := s.opts.DataDir
 	if !create && !cluster.IsDataDir(dir) {
-		return nil, notFound{fmt.Errorf("no flow has run in %s; pass the --data-dir that `runnel run` was given", dir)}
+		return nil, errorf(ErrNotFound, "no flow has run in %s; pass the --data-dir that `runnel run` was given, or --server", dir)
 	}
 	unlock, err := cluster.LockDataDir(ctx, dir)
 	if err != nil {
@@ -105,15 +108,30 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 		return nil, errors.Join(err, unlock())
 	}
 	s.node, s.unlock = node, unlock
+	s.auditLog, s.jobLogs = audit.Open(filepath.Join(dir, "audit"), s.opts.Log), joblog.Open(filepath.Join(dir, "logs"))
 	return node, nil
 }
 
 // Close gives up the data directory.
 func (s *Service) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.owning.Lock()
+	defer s.owning.Unlock()
 	if s.node == nil {
 		return nil
 	}
+	s.auditLog.Close()
 	return errors.Join(s.node.Close(), s.unlock())
+}
+
+// policyFor is what a node's plugin may reach.
+func (s *Service) policyFor(reach flow.Reach) trust.Policy {
+	policy, dir := s.opts.Trust, s.opts.DataDir
+	if !policy.Confined {
+		return trust.Policy{}
+	}
+	policy.Forbidden, policy.MachineRole = append([]string{dir}, policy.Forbidden...), reach.MachineRole
+	if reach.Embedded {
+		policy.Exempt = []string{filepath.Join(dir, "catalog.db"), filepath.Join(dir, "warehouse")}
+	}
+	return policy
 }

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/internal/suggest"
 	"github.com/runnelhq/runnel/sdk"
@@ -23,25 +23,29 @@ import (
 const sideMemory = 128 << 20
 
 func (s *Service) origin(f Flow) (origin flow.Origin, err error) {
-	data, err := s.unseal(f.sealed)
+	data, err := s.unseal(f.definition.Spec)
 	if err != nil {
 		return origin, fmt.Errorf("cannot read the stored spec of %s, as %w: pass its file with --flow", f.Name, err)
 	}
 	return origin, json.Unmarshal(data, &origin)
 }
 
-// specOf returns the spec that a flow last ran with, unless the hub was given a newer one.
+// specOf returns the spec that a flow was saved with, unless the hub was given a newer one.
 func (s *Service) specOf(f Flow) (*flow.Spec, error) {
 	if given := s.opts.Spec; given != nil && given.Name == f.Name {
 		return given, nil
 	} else if given != nil {
-		return nil, invalid{fmt.Errorf("%s describes the flow %q, not %q", given.Origin.File, given.Name, f.Name)}
+		return nil, errorf(ErrInvalid, "%s describes the flow %q, not %q", given.Origin.File, given.Name, f.Name)
 	}
 	origin, err := s.origin(f)
 	if err != nil {
 		return nil, err
 	}
-	return origin.Parse(s.opts.DataDir)
+	opts, err := s.parseOptions()
+	if err != nil {
+		return nil, err
+	}
+	return origin.Parse(opts)
 }
 
 // env is for a process that works for a flow, but is no part of a run.
@@ -59,7 +63,7 @@ func (s *Service) withSource(ctx context.Context, f Flow, use func(*host.Plugin)
 	}
 	n := s.newNode(spec.Source)
 	defer n.close()
-	if err := n.prepare(ctx, s.opts.Plugins.Names()); err != nil {
+	if err := n.prepare(ctx); err != nil {
 		return err
 	}
 	source, err := n.open(ctx, s.env(f, flow.SourceID))
@@ -70,53 +74,48 @@ func (s *Service) withSource(ctx context.Context, f Flow, use func(*host.Plugin)
 	return use(source)
 }
 
-// retainedWait keeps a listing quick while a source is down.
-const retainedWait = 5 * time.Second
-
-// Retained asks a flow's source what it keeps for the flow, running or not.
-func (s *Service) Retained(ctx context.Context, f Flow) (kept sdk.Retention, err error) {
-	if !f.Shape.Source.Retains {
-		return kept, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, retainedWait)
-	defer cancel()
-	err = s.withSource(ctx, f, func(source *host.Plugin) (err error) {
-		kept, err = source.Retained(ctx)
-		return err
-	})
-	return kept, err
-}
-
 // Delete forgets a stopped flow, with its positions and rejects, once its source has
 // dropped what it made. The target keeps its rows. With force, the source need not.
-func (s *Service) Delete(ctx context.Context, name string, force bool) error {
-	f, err := s.Flow(ctx, name)
+func (s *Service) Delete(ctx context.Context, who iam.Principal, name string, force bool) error {
+	const action = "flow:Delete"
+	unlock, err := s.flows.lock(ctx, name)
 	if err != nil {
 		return err
-	} else if s.running(name) != nil {
-		return invalid{fmt.Errorf("flow %s is running: stop it first", name)}
 	}
-	if f.Shape.Source.Retains {
-		err := s.withSource(ctx, f, func(source *host.Plugin) error { return source.Release(ctx) })
+	defer unlock()
+	f, err := s.flowFor(ctx, who, name, action)
+	if err != nil {
+		return err
+	} else if f.Run.Status == engine.Running {
+		return errorf(ErrConflict, "flow %s is running: stop it first", name)
+	} else if job := s.running(name); job != nil {
+		<-job.done
+	}
+	if f.Shape.Source.Retains && !f.definition.Discard {
+		releasing, cancel := context.WithTimeout(ctx, releaseWait)
+		defer cancel()
+		err := s.withSource(releasing, f, func(source *host.Plugin) error { return source.Release(releasing) })
 		if err != nil && !force {
-			return fmt.Errorf("the flow is not deleted, as its source cannot drop what it keeps for it: %w. "+
-				"If its settings have changed, pass its file with --flow; to delete it anyway, pass --force", err)
+			return errorf(ErrUnreachable, "the flow is not deleted, as its source cannot drop what it keeps for it: %v. "+
+				"If its settings have changed, edit it, or pass its file with --flow; to delete it anyway, pass --force", err)
 		} else if err != nil {
 			s.opts.Log.Warn("the source still keeps data for the flow; drop that by hand", "id", f.id, "error", err)
 		}
 	}
-	if err := s.node.Apply(state.Command{Flow: name, Delete: &state.Delete{FlowID: f.id}}); err != nil {
+	if err := s.audit(ctx, who, flowEvent(action, name), s.node.Apply(state.Command{Flow: name, Delete: &state.Delete{FlowID: f.id}})); err != nil {
 		return err
 	}
+	s.retained.forget(f.id)
 	return os.RemoveAll(filepath.Join(s.opts.DataDir, engine.FlowsFolder, f.id))
 }
 
 // Resnapshot asks for the named datasets of a flow, or all, to be read again: at
 // once if it is running, and otherwise when it next runs.
-func (s *Service) Resnapshot(ctx context.Context, name string, datasets []string) error {
+func (s *Service) Resnapshot(ctx context.Context, who iam.Principal, name string, datasets []string) error {
+	const action = "flow:Resnapshot"
 	s.requests.Lock()
 	defer s.requests.Unlock()
-	f, err := s.Flow(ctx, name)
+	f, err := s.flowFor(ctx, who, name, action)
 	if err != nil {
 		return err
 	}
@@ -128,11 +127,13 @@ func (s *Service) Resnapshot(ctx context.Context, name string, datasets []string
 	}
 	err = s.node.Apply(state.Command{Flow: name, Reload: &state.Reload{Sink: flow.SinkID, Request: request}})
 	if _, refused := errors.AsType[*state.Refusal](err); refused {
-		return invalid{err}
-	} else if run := s.running(name); err == nil && run != nil {
-		run.ReloadsChanged()
+		return errorf(ErrInvalid, "%w", err)
+	} else if job := s.running(name); err == nil && job != nil {
+		job.ReloadsChanged()
 	}
-	return err
+	event := flowEvent(action, name)
+	event.Query = strings.Join(datasets, ", ")
+	return s.audit(ctx, who, event, err)
 }
 
 // datasetsNamed finds the flow's datasets by name, with or without their schema. No names mean all.
@@ -155,11 +156,11 @@ func (f Flow) datasetsNamed(names []string) ([]sdk.Dataset, error) {
 		}
 		switch near := suggest.Nearest(name, known); {
 		case len(matches) > 1:
-			return nil, invalid{fmt.Errorf("%q could be %s or %s: give its schema too", name, matches[0], matches[1])}
+			return nil, errorf(ErrInvalid, "%q could be %s or %s: give its schema too", name, matches[0], matches[1])
 		case len(matches) == 0 && near != "":
-			return nil, invalid{fmt.Errorf("flow %s has no table %q (did you mean %q?)", f.Name, name, near)}
+			return nil, errorf(ErrInvalid, "flow %s has no table %q (did you mean %q?)", f.Name, name, near)
 		case len(matches) == 0:
-			return nil, invalid{fmt.Errorf("flow %s has no table %q (it has: %s)", f.Name, name, strings.Join(known, ", "))}
+			return nil, errorf(ErrInvalid, "flow %s has no table %q (it has: %s)", f.Name, name, strings.Join(known, ", "))
 		}
 		found = append(found, matches[0])
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/verify"
 	"github.com/runnelhq/runnel/internal/durable"
 	"github.com/runnelhq/runnel/sdk"
@@ -19,17 +20,28 @@ import (
 
 // Verify compares the named datasets of a flow, or all, with their targets, whether
 // or not it is running. It lists up to limit keys for each.
-func (s *Service) Verify(ctx context.Context, name string, datasets []string, limit int) ([]*verify.Table, error) {
+func (s *Service) Verify(ctx context.Context, who iam.Principal, name string, datasets []string, limit int) ([]*verify.Table, error) {
+	const action = "flow:Verify"
+	unlock, err := s.flows.lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	f, err := s.flowFor(ctx, who, name, action)
+	if err != nil {
+		return nil, err
+	}
+	// A stopped flow must stay so, and a running one may be stopped meanwhile.
 	run := s.running(name)
-	f, err := s.Flow(ctx, name)
-	if err != nil {
-		return nil, err
+	if run != nil {
+		unlock()
 	}
-	spec, err := s.specOf(f)
-	if err != nil {
-		return nil, err
-	}
-	p, err := s.Prepare(ctx, spec)
+	tables, err := s.verify(ctx, who, f, run, datasets, limit)
+	return tables, s.audit(ctx, who, flowEvent(action, name), err)
+}
+
+func (s *Service) verify(ctx context.Context, who iam.Principal, f Flow, run *Job, datasets []string, limit int) ([]*verify.Table, error) {
+	p, err := s.prepareFlow(ctx, who, f)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +55,12 @@ func (s *Service) Verify(ctx context.Context, name string, datasets []string, li
 	if err := v.choose(datasets); err != nil {
 		return nil, err
 	}
+	sink := p.nodes[flow.SinkID]
+	for _, t := range v.tables {
+		if err := s.needTables(actors{who.User}, sink, sink.settingsOf(t.Dataset).plan, &t.Dataset, iam.Select); err != nil {
+			return nil, err
+		}
+	}
 
 	env := s.env(f, flow.SourceID)
 	env.Peek = true
@@ -50,18 +68,18 @@ func (s *Service) Verify(ctx context.Context, name string, datasets []string, li
 		return nil, err
 	}
 	defer v.from.Close()
-	if v.into, err = p.nodes[flow.SinkID].open(ctx, s.env(f, flow.SinkID)); err != nil {
+	if v.into, err = sink.open(ctx, s.env(f, flow.SinkID)); err != nil {
 		return nil, err
 	}
 	defer v.into.Close()
 
 	if run != nil {
-		err = v.whileRunning(ctx, run)
+		err = v.whileRunning(ctx, run.Run)
 	} else {
 		err = v.whileStopped(ctx)
 	}
 	if errors.Is(err, engine.ErrEnded) {
-		return nil, fmt.Errorf("flow %s stopped while it was being verified; verify it again", name)
+		return nil, errorf(ErrConflict, "flow %s stopped while it was being verified; verify it again", f.Name)
 	} else if err != nil {
 		return nil, err
 	}
@@ -80,7 +98,7 @@ type verification struct {
 func (v *verification) choose(names []string) error {
 	for _, n := range []*node{v.launcher.nodes[flow.SourceID], v.launcher.nodes[flow.SinkID]} {
 		if !n.role.Scans() {
-			return invalid{fmt.Errorf("the %s of flow %s cannot be read as a table, so there is nothing to compare; verify is for replicas of databases", n.ID, v.flow.Name)}
+			return errorf(ErrInvalid, "the %s of flow %s cannot be read as a table, so there is nothing to compare; verify is for replicas of databases", n.ID, v.flow.Name)
 		}
 	}
 	datasets, err := v.flow.datasetsNamed(names)
@@ -107,7 +125,7 @@ func (v *verification) choose(names []string) error {
 		}
 	}
 	if len(datasets) == 0 {
-		return invalid{fmt.Errorf("flow %s appends to its target, and only one with write mode cdc or upsert can be compared", v.flow.Name)}
+		return errorf(ErrInvalid, "flow %s appends to its target, and only one with write mode cdc or upsert can be compared", v.flow.Name)
 	}
 	return nil
 }

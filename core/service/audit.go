@@ -1,0 +1,38 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/runnelhq/runnel/core/audit"
+	"github.com/runnelhq/runnel/core/iam"
+)
+
+type clientKey struct{}
+
+// WithClient notes the caller's address, for the audit log.
+func WithClient(ctx context.Context, address string) context.Context {
+	return context.WithValue(ctx, clientKey{}, address)
+}
+
+// audit records what a caller did, or was refused. Other failures change nothing,
+// and are not recorded. It returns err.
+func (s *Service) audit(ctx context.Context, who iam.Principal, e audit.Event, err error) error {
+	e.UserID, e.Decision = who.User, audit.Allow
+	e.Client, _ = ctx.Value(clientKey{}).(string)
+	if errors.Is(err, ErrForbidden) || errors.Is(err, ErrUnauthorized) {
+		e.Decision, e.Reason = audit.Deny, err.Error()
+	} else if err != nil {
+		return err
+	}
+	s.auditLog.Record(e)
+	return err
+}
+
+// RequireAdmin refuses all but admins, and records that.
+func (s *Service) RequireAdmin(ctx context.Context, who iam.Principal, action, resource string) error {
+	if who.Admin {
+		return nil
+	}
+	return s.audit(ctx, who, audit.Event{Action: action, Resource: resource}, errorf(ErrForbidden, "only an admin may do this, and %s is none", who.User))
+}

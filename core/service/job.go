@@ -1,0 +1,166 @@
+package service
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/joblog"
+	"github.com/runnelhq/runnel/core/operator"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// progressEvery is how often a job's log tells of counts that have changed.
+const progressEvery = 10 * time.Second
+
+// Job is a run in this process, with its log.
+type Job struct {
+	*engine.Run
+	id       string
+	prepared *Prepared
+	lines    *joblog.Writer
+	log      hclog.Logger
+	// abort ends the run without a last checkpoint.
+	abort   context.CancelFunc
+	aborted context.Context
+	// done closes once the run has ended, and all is tidied.
+	done chan struct{}
+}
+
+// open makes the job for a run that the state holds.
+func (s *Service) open(p *Prepared, run state.Run, untilIdle bool) (*Job, error) {
+	lines, err := s.jobLogs.Create(run.JobID)
+	if err != nil {
+		return nil, err
+	}
+	j := &Job{id: run.JobID, prepared: p, lines: lines, log: lines.Logger(min(s.opts.Log.GetLevel(), hclog.Info)), done: make(chan struct{})}
+	j.aborted, j.abort = context.WithCancel(context.Background())
+	p.log.RegisterSink(relay{j.log})
+	var console io.Writer = lines
+	if s.background == nil {
+		console = s.opts.Console
+	}
+	j.Run = engine.Open(engine.Options{
+		Spec: p.Spec, Store: s.node, Launcher: launcher{p}, DataDir: s.opts.DataDir, UntilIdle: untilIdle,
+		Log: p.log, Console: console, Admit: p.admit, Settled: j.settled,
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.runs[p.Spec.Name] = j
+	return j, nil
+}
+
+// running returns a flow's job, if it has one in this process.
+func (s *Service) running(name string) *Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.runs[name]
+}
+
+// liveRuns lists the jobs of this process.
+func (s *Service) liveRuns() (jobs []*Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.runs {
+		jobs = append(jobs, j)
+	}
+	return jobs
+}
+
+// Execute is [engine.Run.Execute].
+func (j *Job) Execute(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(j.aborted, cancel)()
+	s, started := j.prepared.hub, j.event()
+	j.log.Info("running", "job", started.JobName, "user", started.User,
+		"source", strings.Join(started.sources, ","), "sink", strings.Join(started.sinks, ","))
+	s.runChanged(started)
+	go j.logProgress()
+
+	err := j.Run.Execute(ctx)
+	j.prepared.Close()
+	status := j.Status()
+	switch status.Status {
+	case engine.Running:
+		j.log.Info("suspended until the server is back", counts(status)...)
+	case engine.Failed:
+		j.log.Error("FAILED: "+status.Error, counts(status)...)
+	default:
+		j.log.Info(status.Status, counts(status)...)
+	}
+	if status.Status != engine.Running {
+		s.runChanged(j.event())
+		s.tidy(status.Flow, j.log)
+	}
+	_ = j.lines.Close() // it cannot fail the run
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runs[status.Flow] == j {
+		delete(s.runs, status.Flow)
+	}
+	close(j.done)
+	return err
+}
+
+func counts(s engine.Status) []any {
+	return []any{"rows", s.Counts.Processed, "rejected", s.Counts.TotalRejected(), "checkpoint", s.Checkpoint}
+}
+
+func (j *Job) logProgress() {
+	ticks := time.NewTicker(progressEvery)
+	defer ticks.Stop()
+	for last := counts(engine.Status{}); ; {
+		select {
+		case <-j.Ended():
+			return
+		case now := <-ticks.C:
+			status := j.Status()
+			line := counts(status)
+			if slices.Equal(line, last) {
+				continue
+			}
+			if last = line; status.Lag.Records >= 0 {
+				line = append(line, "lag", status.Lag.Records)
+			}
+			if ms := status.LagMs(now); ms >= 0 {
+				line = append(line, "lagMs", ms)
+			}
+			j.log.Info("progress", line...)
+		}
+	}
+}
+
+func (j *Job) event() runEvent {
+	p := j.prepared
+	return runEvent{Run: j.Status().Run, sources: p.resources(flow.SourceID), sinks: p.resources(flow.SinkID), errorSinks: p.resources(flow.ErrorSinkID)}
+}
+
+func (j *Job) settled(recipe operator.Recipe, schema *arrow.Schema) {
+	d := recipe.Dataset
+	e := datasetEvent{runEvent: j.event(), recipe: recipe, schema: schema}
+	e.source = sourceID(e.sources, d)
+	if targets := j.prepared.nodes[flow.SinkID].settingsOf(d).plan.Resources; len(targets) > 0 {
+		e.target = d.Expand(datasetID(targets[0]))
+	}
+	j.prepared.hub.datasetSettled(e)
+}
+
+// sourceID names one dataset of a source, whose resources are names or patterns under one prefix.
+func sourceID(resources []string, d sdk.Dataset) string {
+	switch {
+	case len(resources) == 0:
+		return ""
+	case len(resources) == 1 && !strings.Contains(resources[0], "%"):
+		return resources[0]
+	}
+	return resources[0][:strings.LastIndex(resources[0], "/")+1] + d.String()
+}

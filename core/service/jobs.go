@@ -1,0 +1,203 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/runnelhq/runnel/core/audit"
+	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/core/state"
+)
+
+// JobFilter picks jobs.
+type JobFilter struct {
+	Active, Ended bool
+	// Flow, if set, picks the runs of one flow, which may have been deleted.
+	Flow  string
+	Limit int
+}
+
+// Jobs lists the caller's jobs, newest first.
+func (s *Service) Jobs(ctx context.Context, who iam.Principal, filter JobFilter) ([]engine.Status, error) {
+	store, err := s.own(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []engine.Status
+	store.View(func(all *state.State) {
+		add := func(run state.Run) {
+			if owns(who, run.Owner) && (filter.Flow == "" || filter.Flow == run.Flow) {
+				jobs = append(jobs, statusOf(run))
+			}
+		}
+		for _, f := range all.Flows {
+			if f.LastRun.Status == state.Running {
+				add(f.LastRun)
+			}
+		}
+		for i := 0; filter.Ended && i < len(all.History); i++ {
+			add(all.History[i])
+		}
+	})
+	if len(jobs) == 0 && filter.Flow != "" {
+		if _, err := s.flowFor(ctx, who, filter.Flow, "flow:Read"); err != nil {
+			return nil, err
+		}
+	}
+	for i := range jobs {
+		jobs[i] = s.live(jobs[i])
+	}
+	jobs = slices.DeleteFunc(jobs, func(j engine.Status) bool {
+		return j.Status == state.Running && !filter.Active || j.Status != state.Running && !filter.Ended
+	})
+	slices.SortFunc(jobs, func(a, b engine.Status) int { return cmp.Compare(state.JobNumber(b.JobID), state.JobNumber(a.JobID)) })
+	return jobs[:min(len(jobs), filter.Limit)], nil
+}
+
+func jobEvent(action, id string) audit.Event {
+	return audit.Event{Action: action, Resource: "job:" + id}
+}
+
+// jobFor returns a job that the caller owns, or that also admits.
+func (s *Service) jobFor(ctx context.Context, who iam.Principal, id, action string, also func(*state.Flow) bool) (engine.Status, error) {
+	store, err := s.own(ctx, false)
+	if err != nil {
+		return engine.Status{}, err
+	}
+	var status engine.Status
+	var found, allowed bool
+	store.View(func(all *state.State) {
+		var run state.Run
+		run, found = all.Job(id)
+		status, allowed = statusOf(run), owns(who, run.Owner)
+		if f := all.Flows[run.Flow]; f != nil && f.LastRun.JobID == id {
+			status, allowed = describe(all, run.Flow).Status, allowed || also != nil && also(f)
+		}
+	})
+	if found && allowed {
+		return s.live(status), nil
+	} else if found {
+		_ = s.audit(ctx, who, jobEvent(action, id), errorf(ErrForbidden, "the job has another owner"))
+	}
+	return engine.Status{}, errorf(ErrNotFound, "no job %q; `runnel jobs list` shows those there are", id)
+}
+
+// Job returns a job's status.
+func (s *Service) Job(ctx context.Context, who iam.Principal, id string) (engine.Status, error) {
+	return s.jobFor(ctx, who, id, "job:Read", nil)
+}
+
+// JobLog is a part of a job's log.
+type JobLog struct {
+	Lines []string
+	// Next is the offset of the line after them.
+	Next int64
+	// Status was read before the lines, so once it is not RUNNING, they include the last.
+	Status string
+}
+
+// ReadLog returns up to limit lines of a job's log, from an offset on.
+func (s *Service) ReadLog(ctx context.Context, who iam.Principal, id string, from int64, limit int) (log JobLog, err error) {
+	status, err := s.jobFor(ctx, who, id, "job:ReadLog", nil)
+	if err != nil {
+		return log, err
+	}
+	if log.Status = status.Status; s.executing(status) != nil {
+		log.Status = engine.Running
+	}
+	log.Lines, log.Next, err = s.jobLogs.Read(id, from, limit)
+	return log, err
+}
+
+// executing returns the job of a run, if that is in this process.
+func (s *Service) executing(run engine.Status) *Job {
+	if job := s.running(run.Flow); job != nil && job.id == run.JobID {
+		return job
+	}
+	return nil
+}
+
+// FollowLog checks the caller's right to a job's log, and returns what sends its lines until the job ends.
+func (s *Service) FollowLog(ctx context.Context, who iam.Principal, id string, from int64) (follow func(send func(int64, string) error) error, err error) {
+	if _, err := s.jobFor(ctx, who, id, "job:ReadLog", nil); err != nil {
+		return nil, err
+	}
+	return func(send func(int64, string) error) error { return s.jobLogs.Follow(ctx, id, from, send) }, nil
+}
+
+// JobRejects returns the rejects of a submitted job, or of the flow whose last run a job is.
+func (s *Service) JobRejects(ctx context.Context, who iam.Principal, id string) (*engine.Rejects, error) {
+	status, err := s.jobFor(ctx, who, id, "job:ReadRejects", nil)
+	if err != nil {
+		return nil, err
+	}
+	if f, found := s.lookUp(status.Flow); !found || f.JobID != id || !owns(who, f.Owner) {
+		return nil, errorf(ErrNotFound, "rejects are kept by flow, and job %s is not the last run of one of yours", id)
+	}
+	return s.rejectsOf(status.Flow), nil
+}
+
+// killGrace is how long a killed job may take over its last checkpoint. Without that, a
+// job that is submitted again could read rows again that its group had yet to hear of.
+const killGrace = 10 * time.Second
+
+// Kill ends a job, and reports whether it was running. Beside its owner, whoever has
+// data:KillJob on all the tables that it writes may.
+func (s *Service) Kill(ctx context.Context, who iam.Principal, id string) (killed bool, err error) {
+	status, err := s.jobFor(ctx, who, id, iam.KillJob, func(f *state.Flow) bool {
+		targets := f.Planned.Sink.Resources
+		return len(targets) > 0 && !slices.ContainsFunc(targets, func(t string) bool { return !who.Allows(iam.KillJob, iam.Table(datasetID(t))) })
+	})
+	if err != nil || status.Status != engine.Running {
+		return false, err
+	}
+	return true, s.audit(ctx, who, jobEvent(iam.KillJob, id), s.halt(ctx, who, status, engine.Killed))
+}
+
+// Stop ends a running flow after a last checkpoint.
+func (s *Service) Stop(ctx context.Context, who iam.Principal, name string) error {
+	const action = "flow:Stop"
+	f, err := s.flowFor(ctx, who, name, action)
+	if err != nil || f.Run.Status != engine.Running {
+		return err
+	}
+	return s.audit(ctx, who, flowEvent(action, name), s.halt(ctx, who, f.Status, engine.Stopped))
+}
+
+// halt ends a run under a status, and waits for that. If the caller leaves, it still ends.
+func (s *Service) halt(ctx context.Context, who iam.Principal, run engine.Status, as string) error {
+	job := s.executing(run)
+	if job == nil {
+		unlock, err := s.flows.lock(ctx, run.Flow)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		if job = s.executing(run); job == nil {
+			if f, found := s.lookUp(run.Flow); found && f.JobID == run.JobID && f.Run.Resumes() {
+				return s.endIdle(f, as, "")
+			}
+			return nil
+		}
+		unlock()
+	}
+	if as == engine.Killed {
+		job.log.Info("killing", "user", who.User)
+		job.Kill()
+		time.AfterFunc(killGrace, job.abort)
+	} else {
+		job.log.Info("stopping after a last checkpoint", "user", who.User)
+		job.Stop()
+	}
+	select {
+	case <-job.done:
+		if job.Status().Status == engine.Running {
+			return s.halt(ctx, who, run, as) // it was suspended first
+		}
+	case <-ctx.Done():
+	}
+	return nil
+}

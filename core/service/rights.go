@@ -1,0 +1,136 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// owns reports whether who may see and manage what an owner has.
+func owns(who iam.Principal, owner string) bool { return who.Admin || who.User == owner && owner != "" }
+
+// actors are the users whose rights some work needs. A flow needs its owner's as well as
+// its starter's, or an admin's Start would carry out whatever the owner had written.
+type actors []string
+
+// need refuses unless all the users may now do all the actions.
+func (s *Service) need(users actors, resource string, actions ...string) (err error) {
+	for _, user := range users {
+		if user == iam.Local.User {
+			continue
+		}
+		var who iam.Principal
+		s.node.View(func(all *state.State) { who, _ = iam.PrincipalOf(all, user) })
+		for _, action := range actions {
+			if !who.Allows(action, resource) {
+				return errorf(ErrForbidden, "%s lacks %s on %s; an admin can grant it by a policy", user, action, resource)
+			}
+		}
+	}
+	return nil
+}
+
+var unquoter = strings.NewReplacer("``", "`", "`", "")
+
+// datasetID is a plugin's resource as audit and lineage name it. A table has one
+// name however it is quoted, so that no spelling slips past a policy.
+func datasetID(resource string) string {
+	if table, ok := flow.TableOf(resource); ok {
+		return unquoter.Replace(table)
+	}
+	return resource
+}
+
+// tables returns the tables of catalogs that a plan touches for d. Without d, it
+// leaves out those whose names depend on one.
+func tables(plan sdk.Plan, d *sdk.Dataset) (names []string) {
+	for _, resource := range plan.Resources {
+		_, isTable := flow.TableOf(resource)
+		if name := datasetID(resource); isTable && d != nil {
+			names = append(names, d.Expand(name))
+		} else if isTable && !isTemplate(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func isTemplate(name string) bool { return sdk.Dataset{}.Expand(name) != name }
+
+// needTables checks the rights to a plan's tables: its node's own, unless actions are given.
+func (s *Service) needTables(users actors, n *node, plan sdk.Plan, d *sdk.Dataset, actions ...string) error {
+	switch {
+	case len(actions) > 0:
+	case !n.IsSink():
+		actions = []string{iam.Select}
+	case plan.Keyed != nil:
+		actions = []string{iam.Insert, iam.Update, iam.Delete}
+	default:
+		actions = []string{iam.Insert}
+	}
+	for _, table := range tables(plan, d) {
+		if err := s.need(users, iam.Table(table), actions...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// needNode checks a node's connections, and the tables that are known before any row is read.
+func (s *Service) needNode(users actors, n *node, reach flow.Reach) error {
+	for _, key := range reach.Uses {
+		if id, ok := strings.CutPrefix(key, state.ResourceKey(state.Connection, "")); ok {
+			if err := s.need(users, iam.Connection(id), iam.UseConnection); err != nil {
+				return err
+			}
+		}
+	}
+	for _, settings := range n.settings {
+		if err := s.needTables(users, n, settings.plan, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// admit checks the table that a dataset yields in one of a flow's sinks.
+func (p *Prepared) admit(sink string, d sdk.Dataset) error {
+	n := p.nodes[sink]
+	return p.hub.needTables(p.users, n, n.settingsOf(d).plan, &d)
+}
+
+// authorize checks all the rights that a flow needs, as far as they can be known now,
+// and has them checked again whenever one of its plugins starts.
+func (p *Prepared) authorize(ctx context.Context, users ...string) error {
+	p.users = slices.DeleteFunc(slices.Compact(users), func(user string) bool { return user == "" || user == iam.Local.User })
+	for _, described := range p.Spec.Nodes() {
+		n := p.nodes[described.ID]
+		if err := p.hub.needNode(p.users, n, n.bound.Reach); err != nil {
+			return err
+		}
+	}
+	if p.Spec.ErrorSink != nil {
+		if err := p.admit(flow.ErrorSinkID, sdk.Dataset{Name: p.Spec.Name}); err != nil {
+			return err
+		}
+	}
+	if len(p.users) == 0 || !slices.ContainsFunc(p.resources(flow.SinkID), isTemplate) {
+		return nil
+	}
+	// A source that is down holds up no start: each dataset is checked again as it turns up.
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	found, _ := p.discover(ctx)
+	for _, d := range found {
+		if err := p.admit(flow.SinkID, d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
