@@ -1,64 +1,56 @@
 package server
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
-	"errors"
-	"io"
-	"net/http"
 	"slices"
 
-	"github.com/gin-gonic/gin"
-
+	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/core/verify"
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
-// readBody decodes a request's JSON, if it has any, or else refuses the request.
-func readBody(c *gin.Context, into any) bool {
-	dec := json.NewDecoder(c.Request.Body)
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		badRequest(c, err)
-		return false
-	}
-	return true
+// onFlow is a request for one flow, whose body may be left out.
+type onFlow[T any] struct {
+	Named
+	Body *T
 }
 
-// answer ends a request with err or, if that is nil, by ok.
-func answer(c *gin.Context, err error, ok gin.HandlerFunc) {
-	if err != nil {
-		c.JSON(refusal(err))
-		return
-	}
-	ok(c)
+func (r *onFlow[T]) body() T { return *cmp.Or(r.Body, new(T)) }
+
+func (a api) manageRoutes() {
+	handle(a, route{"POST /v1/api/flows/{name}/start", "startFlow", "Run a flow, from where it stopped", owner}, a.start)
+	handle(a, route{"POST /v1/api/flows/{name}/stop", "stopFlow", "End a flow's run after a last checkpoint", owner}, a.stop)
+	handle(a, route{"POST /v1/api/flows/{name}/resnapshot", "resnapshotFlow", "Load some or all of a flow's tables again", owner}, a.resnapshot)
+	handle(a, route{"POST /v1/api/flows/{name}/verify", "verifyFlow", "Compare a flow's replicas with its source", owner}, a.verify)
 }
 
-func (a api) stop(c *gin.Context) {
-	answer(c, a.hub.Stop(c.Request.Context(), c.Param("name")), a.flow)
+func (a api) start(ctx context.Context, who iam.Principal, in *onFlow[client.StartRequest]) (client.Flow, error) {
+	if err := a.hub.StartFlow(ctx, who, in.Name, service.StartOptions{Fresh: in.body().Fresh, From: in.body().From}); err != nil {
+		return client.Flow{}, err
+	}
+	return a.flow(ctx, who, &in.Named)
 }
 
-func (a api) resnapshot(c *gin.Context) {
-	var req client.ResnapshotRequest
-	if readBody(c, &req) {
-		answer(c, a.hub.Resnapshot(c.Request.Context(), c.Param("name"), req.Tables), a.flow)
+func (a api) stop(ctx context.Context, who iam.Principal, in *Named) (client.Flow, error) {
+	if err := a.hub.Stop(ctx, who, in.Name); err != nil {
+		return client.Flow{}, err
 	}
+	return a.flow(ctx, who, in)
 }
 
-func (a api) deleteFlow(c *gin.Context) {
-	err := a.hub.Delete(c.Request.Context(), c.Param("name"), c.Query("force") == "true")
-	answer(c, err, func(c *gin.Context) { c.JSON(http.StatusOK, gin.H{}) })
+func (a api) resnapshot(ctx context.Context, who iam.Principal, in *onFlow[client.ResnapshotRequest]) (client.Flow, error) {
+	if err := a.hub.Resnapshot(ctx, who, in.Name, in.body().Tables); err != nil {
+		return client.Flow{}, err
+	}
+	return a.flow(ctx, who, &in.Named)
 }
 
-func (a api) verify(c *gin.Context) {
-	req := client.VerifyRequest{Limit: client.DefaultVerifyLimit}
-	if !readBody(c, &req) {
-		return
-	}
-	tables, err := a.hub.Verify(c.Request.Context(), c.Param("name"), req.Tables, max(req.Limit, 0))
-	if err != nil {
-		c.JSON(refusal(err))
-		return
-	}
+func (a api) verify(ctx context.Context, who iam.Principal, in *onFlow[client.VerifyRequest]) (client.Verification, error) {
+	req := in.body()
+	tables, err := a.hub.Verify(ctx, who, in.Name, req.Tables, cmp.Or(req.Limit, client.DefaultVerifyLimit))
 	out := client.Verification{Equal: !slices.ContainsFunc(tables, func(t *verify.Table) bool { return !t.Equal() })}
 	for _, t := range tables {
 		table := client.VerifiedTable{
@@ -70,5 +62,5 @@ func (a api) verify(c *gin.Context) {
 		}
 		out.Tables = append(out.Tables, table)
 	}
-	c.JSON(http.StatusOK, out)
+	return out, err
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -13,47 +14,76 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/gin-gonic/gin"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
 	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
-func (a api) rejects(c *gin.Context) {
-	var opts struct {
-		Raw          bool  `form:"raw"`
-		PayloadBytes int64 `form:"payloadBytes"`
-	}
-	if err := c.ShouldBindQuery(&opts); err != nil {
-		badRequest(c, err)
-		return
-	}
-	name := c.Param("name")
-	log, err := a.hub.Rejects(c.Request.Context(), name)
-	if err != nil {
-		c.JSON(refusal(err))
-		return
-	}
-	c.Header("Content-Type", "application/x-ndjson")
-	c.Header(client.RejectsEndHeader, strconv.FormatUint(log.End(), 10))
-	c.Header("Trailer", client.ErrorTrailer)
-	c.Writer.WriteHeaderNow()
-	out := bufio.NewWriterSize(c.Writer, 64<<10)
-	var held bytes.Buffer
-	err = log.Each(func(e engine.Entry) error {
-		if opts.PayloadBytes > 0 {
-			e.Payload = io.LimitReader(e.Payload, opts.PayloadBytes)
+// RejectsForm shapes a listing of rejects.
+type RejectsForm struct {
+	Raw          bool  `query:"raw" doc:"Give each record verbatim, and a newline, in place of an object a line."`
+	PayloadBytes int64 `query:"payloadBytes" minimum:"0" doc:"Cut records to this length."`
+	Limit        int64 `query:"limit" minimum:"0" doc:"List only the oldest."`
+}
+
+func (a api) rejectRoutes() {
+	const lines = "application/x-ndjson"
+	stream(a, route{"GET /v1/api/flows/{name}/rejects", "listRejects", "List a flow's rejected records, oldest first", owner}, lines, client.Reject{},
+		func(ctx context.Context, who iam.Principal, in *struct {
+			Named
+			RejectsForm
+		}) (reply, error) {
+			log, err := a.hub.Rejects(ctx, who, in.Name)
+			return in.list(in.Name, log), err
+		})
+	stream(a, route{"GET /v1/api/job/{jobId}/rejects", "listJobRejects", "List a submitted job's rejected records, oldest first", owner}, lines, client.Reject{},
+		func(ctx context.Context, who iam.Principal, in *struct {
+			OfJob
+			RejectsForm
+		}) (reply, error) {
+			log, err := a.hub.JobRejects(ctx, who, in.JobID)
+			return in.list(in.JobID, log), err
+		})
+	handle(a, route{"DELETE /v1/api/flows/{name}/rejects", "clearRejects", "Remove the rejected records that a listing gave", owner},
+		func(ctx context.Context, who iam.Principal, in *struct {
+			Named
+			Through uint64 `query:"through" required:"true" doc:"The Runnel-Rejects-End header of a whole listing."`
+		}) (client.Cleared, error) {
+			cleared, err := a.hub.ClearRejects(ctx, who, in.Name, in.Through)
+			return client.Cleared{Cleared: cleared}, err
+		})
+}
+
+var errListed = errors.New("the limit is reached")
+
+func (form RejectsForm) list(name string, log *engine.Rejects) reply {
+	return func(w http.ResponseWriter) {
+		if form.Limit == 0 {
+			w.Header().Set(client.RejectsEndHeader, strconv.FormatUint(log.End(), 10))
 		}
-		if !opts.Raw {
-			return writeReject(out, name, e, &held)
+		w.Header().Set("Trailer", client.ErrorTrailer)
+		_ = http.NewResponseController(w).Flush()
+		out := bufio.NewWriterSize(w, 64<<10)
+		var held bytes.Buffer
+		var listed int64
+		err := log.Each(func(e engine.Entry) error {
+			if listed++; form.Limit > 0 && listed > form.Limit {
+				return errListed
+			} else if form.PayloadBytes > 0 {
+				e.Payload = io.LimitReader(e.Payload, form.PayloadBytes)
+			}
+			if !form.Raw {
+				return writeReject(out, name, e, &held)
+			}
+			_, err := io.Copy(out, e.Payload)
+			return errors.Join(err, out.WriteByte('\n'))
+		})
+		if err := errors.Join(err, out.Flush()); err != nil && !errors.Is(err, errListed) {
+			w.Header().Set(client.ErrorTrailer, err.Error())
 		}
-		_, err := io.Copy(out, e.Payload)
-		return errors.Join(err, out.WriteByte('\n'))
-	})
-	if err := errors.Join(err, out.Flush()); err != nil {
-		c.Header(client.ErrorTrailer, err.Error())
 	}
 }
 
@@ -120,22 +150,4 @@ func (t jsonText) Write(p []byte) (n int, err error) {
 		}
 	}
 	return len(p), err
-}
-
-func (a api) clearRejects(c *gin.Context) {
-	through, err := strconv.ParseUint(c.Query("through"), 10, 64)
-	if err != nil {
-		badRequest(c, errors.New("through: must be the "+client.RejectsEndHeader+" header of a listing"))
-		return
-	}
-	log, err := a.hub.Rejects(c.Request.Context(), c.Param("name"))
-	var cleared int64
-	if err == nil {
-		cleared, err = log.Drop(through)
-	}
-	if err != nil {
-		c.JSON(refusal(err))
-		return
-	}
-	c.JSON(http.StatusOK, gin.H{"cleared": cleared})
 }

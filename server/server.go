@@ -1,8 +1,10 @@
-// Package server is the hub's HTTP API. Handlers translate; they decide nothing.
+// Package server is the hub's HTTP API. Handlers translate; they decide nothing. The
+// OpenAPI document is made from them, and states who may call each.
 package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -10,39 +12,35 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gin-gonic/gin"
+	"github.com/hashicorp/go-hclog"
 
-	"github.com/runnelhq/runnel/core/cluster"
-	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/service"
-	"github.com/runnelhq/runnel/core/sql"
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
-// longestRequest bounds a request's body.
-const longestRequest = 10 << 20
-
-type api struct{ hub *service.Service }
+// Options says how a listener is served.
+type Options struct {
+	// Local takes every caller for the data directory's owner. It is for private listeners alone.
+	Local bool
+	// TLS, if set, is used on every connection.
+	TLS     *tls.Config
+	Version string
+	Log     hclog.Logger
+}
 
 // Serve answers requests on l until the function that it returns is called.
-func Serve(l net.Listener, hub *service.Service) (stop func()) {
-	gin.SetMode(gin.ReleaseMode)
-	a, routes := api{hub}, gin.New()
-	routes.GET("/v1/api/flows", a.flows)
-	routes.GET("/v1/api/flows/:name", a.flow)
-	routes.DELETE("/v1/api/flows/:name", a.deleteFlow)
-	routes.POST("/v1/api/flows/:name/stop", a.stop)
-	routes.POST("/v1/api/flows/:name/resnapshot", a.resnapshot)
-	routes.POST("/v1/api/flows/:name/verify", a.verify)
-	routes.GET("/v1/api/flows/:name/rejects", a.rejects)
-	routes.DELETE("/v1/api/flows/:name/rejects", a.clearRejects)
-	routes.POST("/v1/api/sql", a.sql)
-	routes.NoRoute(func(c *gin.Context) {
-		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path, Code: client.CodeNotFound})
-	})
-
-	s := &http.Server{Handler: http.MaxBytesHandler(routes, longestRequest), ReadHeaderTimeout: time.Minute}
-	go func() { _ = s.Serve(l) }()
+func Serve(l net.Listener, hub *service.Service, opts Options) (stop func()) {
+	s := &http.Server{
+		Handler: Handler(hub, opts), TLSConfig: opts.TLS, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: opts.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}
+	go func() {
+		if opts.TLS != nil {
+			_ = s.ServeTLS(l, "", "")
+		} else {
+			_ = s.Serve(l)
+		}
+	}()
 	return func() {
 		// A command that has just begun may finish; a long one is cut off, and says so.
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
@@ -54,7 +52,7 @@ func Serve(l net.Listener, hub *service.Service) (stop func()) {
 }
 
 // ServeOwner serves on the socket of a data directory, which hub must own.
-func ServeOwner(dataDir string, hub *service.Service) (stop func(), err error) {
+func ServeOwner(dataDir string, hub *service.Service, log hclog.Logger) (stop func(), err error) {
 	socket := client.SocketPath(dataDir)
 	_ = os.Remove(socket) // of a killed owner
 	if err := errors.Join(os.MkdirAll(filepath.Dir(socket), 0o700), os.Chmod(filepath.Dir(socket), 0o700)); err != nil {
@@ -69,28 +67,9 @@ func ServeOwner(dataDir string, hub *service.Service) (stop func(), err error) {
 		return nil, err
 	}
 	l.SetUnlinkOnClose(false)
-	stopServing := Serve(l, hub)
+	stopServing := Serve(l, hub, Options{Local: true, Log: log})
 	return func() {
 		_ = os.Remove(socket)
 		stopServing()
 	}, nil
-}
-
-// refusal gives an error its HTTP status and code.
-func refusal(err error) (int, client.Error) {
-	_, wrongSpec := errors.AsType[flow.Problems](err)
-	_, wrongSQL := errors.AsType[*sql.Error](err)
-	switch {
-	case wrongSpec || wrongSQL || errors.Is(err, service.ErrInvalid):
-		return http.StatusBadRequest, client.Error{Message: err.Error(), Code: client.CodeInvalid}
-	case errors.Is(err, cluster.ErrBusy):
-		return http.StatusConflict, client.Error{Message: err.Error(), Code: client.CodeBusy}
-	case errors.Is(err, service.ErrNotFound):
-		return http.StatusNotFound, client.Error{Message: err.Error(), Code: client.CodeNotFound}
-	}
-	return http.StatusInternalServerError, client.Error{Message: err.Error(), Code: client.CodeFailed}
-}
-
-func badRequest(c *gin.Context, err error) {
-	c.JSON(http.StatusBadRequest, client.Error{Message: err.Error(), Code: client.CodeInvalid})
 }

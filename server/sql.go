@@ -1,40 +1,47 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/gin-gonic/gin"
 
 	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/sdk/client"
 	"github.com/runnelhq/runnel/sdk/format"
 )
 
-// sql streams its answer, so the status comes last. A failed statement is HTTP 200.
-func (a api) sql(c *gin.Context) {
-	var req struct {
-		SQL string `json:"sql"`
-	}
-	if !readBody(c, &req) {
-		return
-	}
-	c.Header("Content-Type", "application/json")
-	_, _ = fmt.Fprintf(c.Writer, `{"queryId":%q`, engine.NewID()) // a client that has gone fails the next write
-	rows := &jsonRows{out: c.Writer}
-	err := a.hub.Query(c.Request.Context(), req.SQL, rows)
+func (a api) sqlRoutes() {
+	stream(a, route{"POST /v1/api/sql", "sql", "Run a SELECT, or SUBMIT STREAMING with a spec. A failed statement is HTTP 200", user},
+		"application/json", client.StatementResult{}, a.sql)
+}
 
-	end := gin.H{"status": "ok", "rowCount": rows.count, "commandTag": fmt.Sprintf("SELECT %d", rows.count)}
-	if err != nil {
-		_, failure := refusal(err)
-		end = gin.H{"status": "error", "error": failure.Message, "code": failure.Code}
-	}
-	tail, _ := json.Marshal(end)
-	if rows.begun {
-		_, _ = io.WriteString(c.Writer, "]")
-	}
-	_, _ = fmt.Fprintf(c.Writer, ",%s\n", tail[1:])
+// sql streams its answer, so the status comes last.
+func (a api) sql(ctx context.Context, who iam.Principal, in *withBody[client.Statement]) (reply, error) {
+	return func(w http.ResponseWriter) {
+		_, _ = fmt.Fprintf(w, `{"queryId":%q`, engine.NewID()) // a client that has gone fails the next write
+		rows := &jsonRows{out: w}
+		jobID, err := a.hub.Execute(ctx, who, in.Body.SQL, rows)
+
+		var end any = map[string]any{"status": "ok", "rowCount": rows.count, "commandTag": fmt.Sprintf("SELECT %d", rows.count)}
+		if err != nil {
+			end = struct {
+				Status string `json:"status"`
+				failure
+			}{"error", refusal(err).failure}
+		} else if jobID != "" {
+			end = map[string]any{"status": "ok", "rowCount": 1, "commandTag": "STREAMING " + jobID, "columns": []string{"job_id"}, "rows": [][]string{{jobID}}}
+		}
+		tail, _ := json.Marshal(end)
+		if rows.begun {
+			_, _ = io.WriteString(w, "]")
+		}
+		_, _ = fmt.Fprintf(w, ",%s\n", tail[1:])
+	}, nil
 }
 
 // jsonRows writes the `columns` and `rows` of an answer.

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
@@ -86,7 +87,7 @@ func validate(ctx context.Context, h *hub, path string) error {
 	if err != nil {
 		return err
 	}
-	s, err := h.start(ctx, spec, log, io.Discard)
+	s, err := h.start(ctx, service.Options{Spec: spec, Log: log, Console: io.Discard})
 	if err != nil {
 		return err
 	}

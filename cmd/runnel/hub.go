@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -25,10 +26,14 @@ type hub struct {
 	dataDir  string
 	logLevel string
 	plugins  []string
+	// server, if set, is used in place of a data directory.
+	server, caCert string
 }
 
 func (h *hub) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&h.dataDir, "data-dir", "runnel-data", "the folder for checkpoints, rejects and the embedded catalog")
+	flags.StringVar(&h.server, "server", "", "a server's `URL`; the default is that of the last `runnel login`, unless --data-dir is given")
+	flags.StringVar(&h.caCert, "ca-cert", "", "a PEM `file` of the CAs that the server's certificate is checked against")
 	flags.StringVar(&h.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringArrayVar(&h.plugins, "plugin", nil, "a plugin's `binary`, to use beside the built-in ones; may be repeated")
 }
@@ -47,6 +52,24 @@ func (h *hub) readSpec(path string) (*flow.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
+	data, err := readSmall(path)
+	if err != nil {
+		return nil, err
+	}
+	return flow.Parse(data, flow.Options{File: path, Env: os.LookupEnv, DataDir: dataDir})
+}
+
+// readDocument reads a file of JSON or YAML, and expands ${VAR} in it.
+func readDocument(path string) (flow.Document, error) {
+	data, err := readSmall(path)
+	if err != nil {
+		return flow.Document{}, err
+	}
+	return flow.ReadDocument(data, flow.Options{File: path, Env: os.LookupEnv})
+}
+
+// readSmall reads a file, or just enough of a data file that was given by mistake to refuse it.
+func readSmall(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, usageError{err}
@@ -56,20 +79,18 @@ func (h *hub) readSpec(path string) (*flow.Spec, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	return flow.Parse(data, flow.Options{File: path, Env: os.LookupEnv, DataDir: dataDir})
+	return data, nil
 }
 
-// start makes a hub in this process. spec may be nil.
-func (h *hub) start(ctx context.Context, spec *flow.Spec, log hclog.Logger, console io.Writer) (*service.Service, error) {
-	dataDir, err := filepath.Abs(h.dataDir)
-	if err != nil {
+// start makes a hub in this process. It fills in the data directory, the plugins and the master key.
+func (h *hub) start(ctx context.Context, opts service.Options) (_ *service.Service, err error) {
+	if opts.DataDir, err = filepath.Abs(h.dataDir); err != nil {
 		return nil, err
-	}
-	builtin, err := catalog.Builtin()
-	if err != nil {
+	} else if opts.Plugins, err = catalog.Builtin(); err != nil {
 		return nil, fmt.Errorf("find the built-in plugins: %w", err)
 	}
-	s := service.New(service.Options{DataDir: dataDir, Plugins: builtin, Log: log, Console: console, Spec: spec, MasterKey: os.Getenv("RUNNEL_MASTER_KEY")})
+	opts.MasterKey = os.Getenv("RUNNEL_MASTER_KEY")
+	s := service.New(opts)
 	for _, binary := range h.plugins {
 		if err := s.AddPlugin(ctx, binary); err != nil {
 			return nil, err
@@ -78,9 +99,36 @@ func (h *hub) start(ctx context.Context, spec *flow.Spec, log hclog.Logger, cons
 	return s, nil
 }
 
-// connect calls use with a client of the data directory's owner or, if there is none
-// or a spec of the command's own is given, of a hub started for the one command.
+// remote returns a client of the server, which signs in as authorization says.
+func (h *hub) remote(authorization func(context.Context) (string, error)) (*client.Client, error) {
+	config := client.Config{URL: h.server, Authorization: authorization}
+	if h.caCert != "" {
+		pem, err := os.ReadFile(h.caCert)
+		if config.RootCAs = x509.NewCertPool(); err != nil {
+			return nil, usageError{err}
+		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, usageError{fmt.Errorf("--ca-cert: %s holds no PEM certificate", h.caCert)}
+		}
+	}
+	c, err := client.Connect(config)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--server: %w", err)}
+	}
+	return c, nil
+}
+
+// connect calls use with a client of the server, or else of the data directory's owner or, if
+// there is none or a spec of the command's own is given, of a hub started for the one command.
 func (h *hub) connect(ctx context.Context, spec *flow.Spec, use func(*client.Client) error) error {
+	if h.server != "" && spec != nil {
+		return usageError{errors.New("--flow is for a data directory; a server uses the spec that it has saved")}
+	} else if h.server != "" {
+		c, err := h.remote(h.authorization)
+		if err != nil {
+			return err
+		}
+		return use(c)
+	}
 	log, err := h.logger(os.Stderr)
 	if err != nil {
 		return err
@@ -96,16 +144,16 @@ func (h *hub) connect(ctx context.Context, spec *flow.Spec, use func(*client.Cli
 			return use(client.New(owner))
 		}
 	}
-	s, err := h.start(ctx, spec, log, io.Discard)
+	s, err := h.start(ctx, service.Options{Spec: spec, Log: log, Console: io.Discard})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = s.Close() }()
 	pipe := bufconn.Listen(256 << 10)
-	defer server.Serve(pipe, s)()
+	defer server.Serve(pipe, s, server.Options{Local: true, Log: log})()
 	err = use(client.New(pipe.DialContext))
 	// A run may have taken the directory since the probe.
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.CodeBusy {
+	if client.IsCode(err, client.CodeBusy) {
 		if probe, gone := owner(ctx); gone == nil {
 			_ = probe.Close()
 			return use(client.New(owner))

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/sdk/client"
@@ -26,7 +25,7 @@ const (
 type usageError struct{ error }
 
 func main() {
-	started := false
+	started, h := false, &hub{}
 	root := &cobra.Command{
 		Use:           "runnel",
 		Short:         "Runnel moves Kafka topics, files and database changes into Iceberg, exactly once",
@@ -35,13 +34,14 @@ func main() {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := flagsFromEnv(cmd.Flags())
+			h.chooseServer(cmd.Flags())
 			started = err == nil
 			return err
 		},
 	}
-	h := &hub{}
 	h.addFlags(root.PersistentFlags())
-	root.AddCommand(runCommand(h), flowsCommand(h), sqlCommand(h), pluginsCommand())
+	root.AddCommand(runCommand(h), serverCommand(h), sqlCommand(h), pluginsCommand())
+	root.AddCommand(flowsCommand(h))
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
@@ -60,19 +60,6 @@ func main() {
 		os.Exit(exitUsage)
 	}
 	os.Exit(exitFailed)
-}
-
-// flagsFromEnv sets each flag --a-b that was not given from RUNNEL_A_B.
-func flagsFromEnv(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		name := "RUNNEL_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed {
-			if wrong := f.Value.Set(value); wrong != nil {
-				err = fmt.Errorf("%s: %w", name, wrong)
-			}
-		}
-	})
-	return err
 }
 
 func version() string {

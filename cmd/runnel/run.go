@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnelhq/runnel/core/engine"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/sdk/client"
 	"github.com/runnelhq/runnel/sdk/host"
@@ -60,7 +61,7 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 	if err != nil {
 		return err
 	}
-	s, err := h.start(ctx, spec, log, screen.above(os.Stdout))
+	s, err := h.start(ctx, service.Options{Spec: spec, Log: log, Console: screen.above(os.Stdout)})
 	if err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 		return err
 	}
 	dataDir, _ := filepath.Abs(h.dataDir) // it has worked before
-	if stop, err := server.ServeOwner(dataDir, s); err != nil {
+	if stop, err := server.ServeOwner(dataDir, s, log); err != nil {
 		log.Warn("other commands cannot reach this run", "error", err)
 	} else {
 		defer stop()
@@ -86,8 +87,8 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 	status := server.JobStatus(r.Status())
 	fmt.Fprintln(os.Stderr, summary(status, h.dataDir))
 	// A killed run must end at once, and asking the source could take seconds.
-	if flow, gone := s.Flow(ctx, spec.Name); gone == nil && status.Status != engine.Killed {
-		warnOfRetention(server.FlowOf(ctx, s, flow), h.dataDir)
+	if flow, gone := s.Flow(ctx, iam.Local, spec.Name); gone == nil && status.Status != engine.Killed {
+		warnOfRetention(server.FlowOf(flow, s.Retained(ctx, flow)), h.dataDir)
 	}
 	if f.json {
 		return errors.Join(err, printJSON(status))
@@ -96,7 +97,7 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 }
 
 // watch executes a run, shows its progress, and stops it on a signal.
-func watch(ctx context.Context, r *engine.Run, signals <-chan os.Signal, p *progress) error {
+func watch(ctx context.Context, r *service.Job, signals <-chan os.Signal, p *progress) error {
 	ctx, kill := context.WithCancel(ctx)
 	defer kill()
 	done := make(chan error, 1)
@@ -129,14 +130,14 @@ func watch(ctx context.Context, r *engine.Run, signals <-chan os.Signal, p *prog
 
 func summary(s client.JobStatus, dataDir string) string {
 	took := time.Duration(s.EndTime-s.StartTime) * time.Millisecond
-	text := fmt.Sprintf("%s %s after %s: %s", s.Name, s.Status, roundTime(took), countsOf(s))
+	text := fmt.Sprintf("%s %s after %s: %s", s.Flow, s.Status, roundTime(took), countsOf(s))
 	for _, d := range s.Datasets {
 		if d.Diverged && d.State != "parked" {
 			text += "\n" + printable(d.Name+" has diverged: "+d.Message)
 		}
 	}
 	if s.RejectedRows > 0 {
-		text += fmt.Sprintf("\nTo see the rejected records: runnel flows rejects %s --data-dir %s", shellWord(s.Name), shellWord(dataDir))
+		text += fmt.Sprintf("\nTo see the rejected records: runnel flows rejects %s --data-dir %s", shellWord(s.Flow), shellWord(dataDir))
 	}
 	return text
 }

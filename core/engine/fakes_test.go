@@ -108,11 +108,11 @@ func (w *world) start(spec string, untilIdle bool) *Run {
 		w.t.Fatal(err)
 	}
 	w.spec = s
-	run := state.Run{JobID: NewID(), Flow: s.Name, Status: Running, StartTime: time.Now().UnixMilli()}
+	run := state.Run{JobID: NewID(), Flow: s.Name, Revision: 1, Status: Running, StartTime: time.Now().UnixMilli()}
 	if s.Fresh {
 		run.Fresh = NewID()
 	}
-	for _, c := range []state.Command{{Save: &state.Save{FlowID: "id", Revision: 1}}, {StartRun: &state.StartRun{Run: run, Revision: 1}}} {
+	for _, c := range []state.Command{{Save: &state.Save{FlowID: "id", Revision: 1}}, {StartRun: &state.StartRun{Run: run}}} {
 		c.Flow = s.Name
 		if err := w.Apply(c); err != nil {
 			w.t.Fatal(err)

@@ -33,11 +33,9 @@ const (
 // checkpoint holds yet, and fall back if the attempt fails.
 type Status struct {
 	state.Run
-	Name  string
-	Phase string
-	Lag   sdk.Lag
-	// Checkpoint is the N of the last completed checkpoint.
-	Checkpoint     uint64
+	Name           string
+	Phase          string
+	Lag            sdk.Lag
 	CheckpointTook time.Duration
 	Datasets       checkpoint.Datasets
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.

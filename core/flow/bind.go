@@ -124,7 +124,7 @@ func (b *binder) typed(v *value, s *schema, secret bool) any {
 	if s == nil {
 		s = &schema{}
 	}
-	secret = secret || s.Secret
+	secret = secret || s.Secret || v.secret
 	if v.kind == scalar {
 		b.secrets = append(b.secrets, secretsIn(v.text, secret)...)
 		v.secret = v.secret || secret
@@ -211,7 +211,7 @@ func (b *binder) typedObject(v *value, s *schema, secret bool) any {
 			property = s.AdditionalProperties
 		}
 		if property != nil && property.never {
-			b.addf(field.Place, "unknown key %s", choices(key, known))
+			b.addf(field.Place, "unknown key %s", Choices(key, known))
 			misspelt[suggest.Nearest(key, known)] = true
 		} else if field.kind != null {
 			out[key] = b.typed(field, property, secret || free && secretKey.MatchString(key) && !strings.HasSuffix(v.Field, ".schema"))

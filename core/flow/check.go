@@ -18,8 +18,8 @@ func (c *checker) addf(at Place, format string, args ...any) {
 	c.problems = append(c.problems, Problem{at, fmt.Sprintf(format, args...)})
 }
 
-// choices says what to write instead of word.
-func choices(word string, known []string) string {
+// Choices says what to write instead of word.
+func Choices(word string, known []string) string {
 	if near := suggest.Nearest(word, known); near != "" {
 		return fmt.Sprintf("(did you mean %q?)", near)
 	}
@@ -40,7 +40,7 @@ func (c *checker) object(v *value, known ...string) bool {
 	}
 	for _, key := range v.keys {
 		if len(known) > 0 && !slices.Contains(known, key) {
-			c.addf(v.fields[key].Place, "unknown key %s", choices(key, known))
+			c.addf(v.fields[key].Place, "unknown key %s", Choices(key, known))
 		}
 	}
 	return true
@@ -85,7 +85,7 @@ func (c *checker) oneOf(v *value, allowed ...string) string {
 		}
 	}
 	if v != nil && v.kind == scalar {
-		c.addf(v.Place, "unknown value %q %s", text, choices(text, allowed))
+		c.addf(v.Place, "unknown value %q %s", text, Choices(text, allowed))
 	}
 	return ""
 }

@@ -90,7 +90,7 @@ func (n *Node) Unknown(installed []string) error {
 	}
 	slices.Sort(known)
 	return n.Place.Errorf("no plugin %q is installed %s; put runnel-plugin-%s beside runnel, or pass --plugin",
-		n.Plugin, choices(n.Plugin, known), n.Plugin)
+		n.Plugin, Choices(n.Plugin, known), n.Plugin)
 }
 
 // Config is settings in the form that a plugin takes.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/runnelhq/runnel/core/state"
 )
@@ -15,6 +16,8 @@ const storageKey = "s3.connectionId"
 type resources struct {
 	connections, catalogs map[string]*resource
 	confined              bool
+	// binding is held while a node marks secrets in values that others may share.
+	binding sync.Mutex
 }
 
 type resource struct {
@@ -129,7 +132,7 @@ func (c *checker) connection(id *value, kind string, r *resources) *resource {
 	case !ok && len(r.connections) == 0:
 		c.addf(id.Place, "no connection %q; add connections: [{id: %s, type: %s, properties: {...}}] to this file", name, name, kind)
 	case !ok:
-		c.addf(id.Place, "no connection %q %s", name, choices(name, slices.Sorted(maps.Keys(r.connections))))
+		c.addf(id.Place, "no connection %q %s", name, Choices(name, slices.Sorted(maps.Keys(r.connections))))
 	case found.kind != kind:
 		c.addf(id.Place, "connection %q has the type %s, and this needs one of type %s", name, found.kind, kind)
 	default:
@@ -152,7 +155,7 @@ func (c *checker) catalog(table *value, r *resources) *resource {
 		if r.confined {
 			fix = "an admin can register it with `runnel catalogs create`"
 		}
-		c.addf(table.Place, "no catalog %q %s; %s", name, choices(name, slices.Sorted(maps.Keys(r.catalogs))), fix)
+		c.addf(table.Place, "no catalog %q %s; %s", name, Choices(name, slices.Sorted(maps.Keys(r.catalogs))), fix)
 		return nil
 	}
 	out := *found

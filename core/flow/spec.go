@@ -231,7 +231,7 @@ func (s *Spec) UnknownDatasets(found []sdk.Dataset) error {
 	c := &checker{}
 	for name, at := range s.datasets {
 		if !known[name] {
-			c.addf(at, "the source has no such dataset now %s", choices(name, names))
+			c.addf(at, "the source has no such dataset now %s", Choices(name, names))
 		}
 	}
 	return c.problems.Err()

@@ -38,10 +38,10 @@ func load(file, text string) (spec *Spec, source, sink *Bound, err error) {
 	if spec, err = Parse([]byte(text), Options{File: file, Env: env, DataDir: "/d"}); err != nil {
 		return
 	}
-	if source, err = spec.Source.Bind([]byte(sourceSchema)); err != nil {
+	if source, err = spec.Source.Bind([]byte(sourceSchema), ""); err != nil {
 		return
 	}
-	sink, err = spec.Sink.Bind([]byte(sinkSchema))
+	sink, err = spec.Sink.Bind([]byte(sinkSchema), "")
 	return
 }
 

@@ -81,7 +81,7 @@ func (j *Job) Execute(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(j.aborted, cancel)()
 	s, started := j.prepared.hub, j.event()
-	j.log.Info("running", "job", started.JobName, "user", started.User,
+	j.log.Info("started", "job", started.JobName, "user", started.User,
 		"source", strings.Join(started.sources, ","), "sink", strings.Join(started.sinks, ","))
 	s.runChanged(started)
 	go j.logProgress()

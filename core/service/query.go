@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,9 +32,27 @@ type Results interface {
 	Rows(arrow.RecordBatch) error
 }
 
-// Query runs a SELECT on one table. Its memory does not grow with the table. A
-// mistake in the statement is a *[sql.Error].
-func (s *Service) Query(ctx context.Context, who iam.Principal, text string, out Results) error {
+var submitStreaming = regexp.MustCompile(`(?is)^\s*SUBMIT\s+STREAMING\b(.*?);?\s*$`)
+
+// Execute runs a statement: SUBMIT STREAMING, which gives a job's id, or a SELECT, whose
+// answer goes to out. A mistake in a SELECT is a *[sql.Error].
+func (s *Service) Execute(ctx context.Context, who iam.Principal, text string, out Results) (jobID string, err error) {
+	if len(text) > flow.MaxBytes {
+		return "", fieldErrorf("sql", "a statement may have at most %d bytes", flow.MaxBytes)
+	}
+	submitted := submitStreaming.FindStringSubmatch(text)
+	if submitted == nil {
+		return "", s.query(ctx, who, text, out)
+	}
+	spec, err := flow.ReadDocument([]byte(strings.TrimLeft(submitted[1], " \t")), flow.Options{File: specFile})
+	if err != nil {
+		return "", err
+	}
+	return s.Submit(ctx, who, spec.Text("name"), spec)
+}
+
+// query runs a SELECT on one table. Its memory does not grow with the table.
+func (s *Service) query(ctx context.Context, who iam.Principal, text string, out Results) error {
 	q, err := sql.ParseQuery(text)
 	if err != nil {
 		return err

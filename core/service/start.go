@@ -88,7 +88,7 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 	f, err := s.flowFor(ctx, who, name, actionWrite)
 	if err != nil {
 		return err
-	} else if err := s.checkServing(); err != nil {
+	} else if err := s.Ready(); err != nil {
 		return err
 	} else if f.Run.Status == engine.Running {
 		return errorf(ErrConflict, "flow %s is running, as job %s", name, f.JobID)
@@ -121,7 +121,7 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 
 // Submit runs a spec once, as a job without a flow, and returns the job's id.
 func (s *Service) Submit(ctx context.Context, who iam.Principal, name string, doc flow.Document) (string, error) {
-	if err := s.checkServing(); err != nil {
+	if err := s.Ready(); err != nil {
 		return "", err
 	}
 	run := s.newRun(who)

@@ -65,7 +65,8 @@ func (s *Service) spawn(task func()) bool {
 	return !s.closing
 }
 
-func (s *Service) checkServing() error {
+// Ready refuses unless the hub is a server that takes work.
+func (s *Service) Ready() error {
 	if s.background == nil {
 		return errorf(ErrConflict, "no server is running in %s: start one with `runnel server`, or run a flow's file with `runnel run`", s.opts.DataDir)
 	} else if s.background.Err() != nil {

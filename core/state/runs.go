@@ -2,6 +2,8 @@ package state
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
 )
@@ -27,6 +29,8 @@ type Run struct {
 	// JobName is what users call the job, and Flow the key of its flow.
 	JobName string `json:"jobName,omitempty"`
 	Flow    string `json:"flow,omitempty"`
+	// Revision is that of the definition which it runs.
+	Revision uint64 `json:"revision"`
 	// Owner is the flow's, and User started the run. It has only the rights of both.
 	Owner string `json:"owner,omitempty"`
 	User  string `json:"user,omitempty"`
@@ -41,6 +45,22 @@ type Run struct {
 	Error     string            `json:"error,omitempty"`
 	Retries   int64             `json:"retries,omitempty"`
 	Counts    checkpoint.Counts `json:"counts"`
+	// Checkpoint is the N of the last completed checkpoint.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
+}
+
+const jobPrefix = "streaming-"
+
+// JobID makes a job's id of a number, which is near its start in epoch ms.
+func JobID(number int64) string { return jobPrefix + strconv.FormatInt(number, 10) }
+
+// JobNumber undoes JobID. It is 0 for any other text.
+func JobNumber(id string) int64 {
+	digits, ok := strings.CutPrefix(id, jobPrefix)
+	if number, err := strconv.ParseInt(digits, 10, 64); ok && err == nil && len(digits) > 12 {
+		return number
+	}
+	return 0
 }
 
 // Resumes reports whether the run goes on whenever a server is up.
@@ -49,8 +69,6 @@ func (r Run) Resumes() bool { return r.Supervised && r.Status == Running }
 // StartRun records a run of a flow.
 type StartRun struct {
 	Run Run `json:"run"`
-	// Revision is that of the definition which the run was validated with.
-	Revision uint64 `json:"revision"`
 	// From, in a run that starts over, is where its source begins; see [Flow.From].
 	From string `json:"from,omitempty"`
 	// Renew gives pipelines, by sink, a new incarnation and leaves their positions. So
@@ -64,11 +82,11 @@ func (s *State) startRun(f *Flow, c *StartRun) error {
 		return nil // sent again
 	case f.LastRun.Resumes():
 		return conflictf("flow %s is running, as job %s", c.Run.Flow, f.LastRun.JobID)
-	case f.Revision != c.Revision:
+	case f.Revision != c.Run.Revision:
 		return conflictf("flow %s was edited meanwhile; start it again", c.Run.Flow)
 	}
 	s.abandon(f)
-	f.LastRun, s.LastStart = c.Run, max(s.LastStart, c.Run.StartTime)
+	f.LastRun, s.LastStart = c.Run, max(s.LastStart, JobNumber(c.Run.JobID))
 	if c.Run.Fresh != "" {
 		f.From = c.From
 	}

@@ -27,7 +27,7 @@ type State struct {
 	Lineage    Lineage          `json:"lineage,omitempty"`
 	// History holds the runs that have ended, oldest first. It outlives their flows.
 	History []Run `json:"history,omitempty"`
-	// LastStart is the latest start of any run. Job ids are made of later times.
+	// LastStart is the highest [JobNumber] so far.
 	LastStart int64                `json:"lastStart,omitempty"`
 	Resources map[string]*Resource `json:"resources"`
 }

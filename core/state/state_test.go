@@ -20,7 +20,7 @@ type script struct {
 func newScript(t *testing.T) *script {
 	s := &script{t, New()}
 	s.must(Command{Save: &Save{FlowID: "id", Revision: 1}})
-	s.must(Command{StartRun: &StartRun{Revision: 1, Run: Run{JobID: "j", Status: Running}}})
+	s.must(Command{StartRun: &StartRun{Run: Run{Revision: 1, JobID: "j", Status: Running}}})
 	s.must(Command{Begin: &Begin{Sink: "sink", Shape: shape, Incarnation: "a"}})
 	return s
 }

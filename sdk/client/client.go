@@ -4,23 +4,55 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strings"
 )
 
 // Client talks to one hub.
 type Client struct {
-	http *http.Client
+	base      string
+	http      *http.Client
+	authorize func(context.Context) (string, error)
 }
 
-// New returns a client that reaches its hub through dial.
+// New returns a client that reaches its hub through dial, which must need no sign-in.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{http: &http.Client{Transport: &http.Transport{
+	return &Client{base: "http://hub", http: &http.Client{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 	}}}
+}
+
+// Config says where a server is, and how to sign in.
+type Config struct {
+	// URL is such as https://runnel.example.com:8080. Without a scheme it is http.
+	URL string
+	// RootCAs, if set, are trusted in place of the system's.
+	RootCAs *x509.CertPool
+	// Authorization, if set, gives that header for each request, such as "Bearer " and a token.
+	Authorization func(context.Context) (string, error)
+}
+
+// Connect returns a client of a server. It does no I/O.
+func Connect(c Config) (*Client, error) {
+	if !strings.Contains(c.URL, "://") {
+		c.URL = "http://" + c.URL
+	}
+	if u, err := url.Parse(c.URL); err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("a server's address is a URL such as http://127.0.0.1:8080, without a user or password")
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: c.RootCAs}
+	// A redirect would turn a POST into a GET, and take credentials along.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{base: strings.TrimRight(c.URL, "/"), http: &http.Client{Transport: transport, CheckRedirect: stay}, authorize: c.Authorization}, nil
 }
 
 // Error is a hub's refusal.
@@ -28,17 +60,39 @@ type Error struct {
 	Message string `json:"error"`
 	// Code is one of the Code constants.
 	Code string `json:"code"`
+	// Field is the path of the first field that is wrong, in the request or in its spec. Problems lists all.
+	Field    string    `json:"field,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// Problem is one wrong field.
+type Problem struct {
+	Field   string `json:"field"`
+	Message string `json:"error"`
 }
 
 // The codes of errors.
 const (
-	CodeInvalid  = "invalid"
-	CodeNotFound = "not_found"
-	CodeBusy     = "busy"
-	CodeFailed   = "failed"
+	CodeInvalid      = "invalid"
+	CodeUnauthorized = "unauthorized"
+	CodeForbidden    = "forbidden"
+	CodeNotFound     = "not_found"
+	CodeConflict     = "conflict"
+	// CodeChoice refuses an edit until it says what becomes of saved positions.
+	CodeChoice = "choice_needed"
+	CodeBusy   = "busy"
+	// CodeUnreachable is an outage of a source or target.
+	CodeUnreachable = "unreachable"
+	CodeFailed      = "failed"
 )
 
 func (e *Error) Error() string { return e.Message }
+
+// IsCode reports whether err is a hub's refusal with this code.
+func IsCode(err error, code string) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code == code
+}
 
 // do sends a request with body, if any, as JSON. The caller closes the response's body.
 func (c *Client) do(ctx context.Context, method, path string, body any) (*http.Response, error) {
@@ -48,11 +102,18 @@ func (c *Client) do(ctx context.Context, method, path string, body any) (*http.R
 			return nil, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://hub"+path, &encoded)
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, &encoded)
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if c.authorize != nil {
+		header, err := c.authorize(ctx)
+		if err != nil {
+			return nil, err
+		}
+		req.Header.Set("Authorization", header)
+	}
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("reach the hub: %w", err)
@@ -61,9 +122,15 @@ func (c *Client) do(ctx context.Context, method, path string, body any) (*http.R
 		return resp, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	refusal := &Error{Message: resp.Status, Code: CodeFailed}
+	refusal := &Error{Message: c.base + " answered " + resp.Status + "; is that a Runnel server, and does it speak this scheme?", Code: CodeFailed}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(refusal) // else the status says all
 	return nil, refusal
+}
+
+// ask is call for an answer that is returned.
+func ask[T any](ctx context.Context, c *Client, method, path string, body any) (answer T, err error) {
+	err = c.call(ctx, method, path, body, &answer)
+	return answer, err
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body, into any) error {

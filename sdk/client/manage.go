@@ -7,6 +7,17 @@ import (
 	"strconv"
 )
 
+// StartRequest says how a flow starts this time.
+type StartRequest struct {
+	Fresh bool   `json:"fresh,omitempty" doc:"Forget the positions and start over. The target keeps its rows."`
+	From  string `json:"from,omitempty" enum:"now,historical" doc:"Where a flow without positions begins, whatever its spec says."`
+}
+
+// Start runs a flow, and returns once the run is recorded.
+func (c *Client) Start(ctx context.Context, name string, req StartRequest) (Flow, error) {
+	return ask[Flow](ctx, c, http.MethodPost, flowPath(name)+"/start", req)
+}
+
 // Stop ends a flow's run after a last checkpoint, if it is running.
 func (c *Client) Stop(ctx context.Context, name string) (flow Flow, err error) {
 	err = c.call(ctx, http.MethodPost, flowPath(name)+"/stop", nil, &flow)
@@ -37,7 +48,7 @@ const DefaultVerifyLimit = 100
 type VerifyRequest struct {
 	Tables []string `json:"tables,omitempty"`
 	// Limit is how many keys are listed for each table.
-	Limit int `json:"limit,omitempty"`
+	Limit int `json:"limit,omitempty" minimum:"0" maximum:"1000000"`
 }
 
 // Verification says how a flow's targets compare with its source.

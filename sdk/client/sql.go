@@ -13,9 +13,28 @@ type Results interface {
 	Row(cells []json.RawMessage) error
 }
 
+// Statement is a SELECT, or SUBMIT STREAMING and a spec.
+type Statement struct {
+	SQL string `json:"sql"`
+}
+
+// StatementResult is a whole answer. [Client.SQL] streams one.
+type StatementResult struct {
+	QueryID    string              `json:"queryId"`
+	Columns    []string            `json:"columns,omitempty"`
+	Rows       [][]json.RawMessage `json:"rows,omitempty"`
+	Status     string              `json:"status" enum:"ok,error"`
+	CommandTag string              `json:"commandTag,omitempty"`
+	RowCount   int64               `json:"rowCount,omitempty"`
+	Error      string              `json:"error,omitempty"`
+	Code       string              `json:"code,omitempty"`
+	Field      string              `json:"field,omitempty"`
+	Problems   []Problem           `json:"problems,omitempty"`
+}
+
 // SQL runs a statement and streams its answer to out.
 func (c *Client) SQL(ctx context.Context, statement string, out Results) error {
-	resp, err := c.do(ctx, http.MethodPost, "/v1/api/sql", map[string]string{"sql": statement})
+	resp, err := c.do(ctx, http.MethodPost, "/v1/api/sql", Statement{statement})
 	if err != nil {
 		return err
 	}

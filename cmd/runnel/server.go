@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/runnelhq/runnel/core/secret"
+	"github.com/runnelhq/runnel/core/service"
+	"github.com/runnelhq/runnel/sdk/host"
+	"github.com/runnelhq/runnel/server"
+)
+
+// drainWait is how long flows may take over their last checkpoints when the server is told to stop.
+const drainWait = 25 * time.Second
+
+type serverFlags struct {
+	service.Options
+	listen, config  string
+	tlsCert, tlsKey string
+}
+
+func serverCommand(h *hub) *cobra.Command {
+	var f serverFlags
+	cmd := &cobra.Command{
+		Use:   "server",
+		Short: "Run flows for a team, behind a REST API",
+		Long: "Run flows for a team, behind a REST API.\n" +
+			"Ctrl-C or SIGTERM takes a last checkpoint of each flow and exits. Those flows go on at the next start.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := flagsFromFile(cmd.Flags(), f.config); err != nil {
+				return usageError{err}
+			}
+			return serve(cmd.Context(), h, f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` of the API")
+	flags.StringVar(&f.config, "config", "", "a YAML `file` whose keys are these flags' names")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "a PEM `file` with the API's certificate; it is read again when it changes")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "a PEM `file` with that certificate's key")
+	flags.StringArrayVar(&f.Trust.Roots, "allow-path", nil, "a `folder` whose files flows may use; may be repeated")
+	flags.StringSliceVar(&f.Trust.Allow, "allow-address", nil, "an IP `address`, CIDR or host that flows may reach, and then no other; may be repeated")
+	flags.StringSliceVar(&f.Trust.Deny, "deny-address", nil, "an IP `address`, CIDR or host that flows may not reach; may be repeated")
+	return cmd
+}
+
+// confine makes the flags a policy, under which the server's own files are no flow's input.
+func (f *serverFlags) confine() (err error) {
+	f.Trust.Confined = true
+	for _, own := range []string{f.config, f.tlsKey} {
+		if own != "" {
+			f.Trust.Forbidden = append(f.Trust.Forbidden, own)
+		}
+	}
+	for _, paths := range [][]string{f.Trust.Roots, f.Trust.Forbidden} {
+		for i := range paths {
+			if paths[i], err = filepath.Abs(paths[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return f.Trust.Validate()
+}
+
+// open binds the API's address. It comes first, so that a taken port starts no flow.
+func (f *serverFlags) open(log hclog.Logger) (l net.Listener, opts server.Options, err error) {
+	opts = server.Options{Version: version(), Log: log}
+	if (f.tlsCert == "") != (f.tlsKey == "") {
+		return nil, opts, usageError{errors.New("give both --tls-cert and --tls-key, or neither")}
+	} else if f.tlsCert != "" {
+		if opts.TLS, err = server.LoadTLS(f.tlsCert, f.tlsKey, log); err != nil {
+			return nil, opts, usageError{err}
+		}
+	}
+	if l, err = net.Listen("tcp", f.listen); err != nil {
+		return nil, opts, fmt.Errorf("%w; pass another --listen", err)
+	}
+	if opts.TLS == nil && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		log.Warn("passwords and tokens cross the network in clear; pass --tls-cert and --tls-key, unless a proxy ends TLS")
+	}
+	return l, opts, nil
+}
+
+func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if f.Log, err = h.logger(os.Stderr); err != nil {
+		return err
+	} else if err := f.confine(); err != nil {
+		return usageError{err}
+	}
+	log := f.Log
+	defer host.Profile("hub", log)()
+	l, opts, err := f.open(log)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = l.Close() }()
+	s, err := h.start(ctx, f.Options)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }()
+	dataDir, _ := filepath.Abs(h.dataDir) // it has worked before
+	if err := s.Serve(ctx); err != nil {
+		return err
+	}
+	drain, hurry := context.WithCancel(ctx)
+	defer hurry()
+	stopOwner, err := server.ServeOwner(dataDir, s, log)
+	if err != nil {
+		s.Shutdown(drain)
+		return err
+	}
+	defer stopOwner()
+	defer server.Serve(l, s, opts)()
+	if os.Getenv("RUNNEL_MASTER_KEY") == "" {
+		log.Info("secrets cannot be read without the master key, so save a copy of it", "file", filepath.Join(dataDir, secret.KeyFile))
+	}
+	log.Info("listening", "url", map[bool]string{false: "http://", true: "https://"}[opts.TLS != nil]+l.Addr().String(), "dataDir", dataDir)
+
+	<-signals
+	log.Info("stopping after a last checkpoint of each flow; interrupt again to exit at once")
+	go func() {
+		// timeout(1) signals the process and then its group, which is one wish to stop.
+		for first, late := time.Now(), time.After(drainWait); drain.Err() == nil; {
+			select {
+			case <-signals:
+				if time.Since(first) > 200*time.Millisecond {
+					hurry()
+				}
+			case <-late:
+				hurry()
+			}
+		}
+	}()
+	s.Shutdown(drain)
+	return nil
+}
