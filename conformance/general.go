@@ -69,6 +69,7 @@ func (t *trial) properties() map[string]property {
 var secretName = regexp.MustCompile(`(?i)(password|passwd|secret(.?key)?|token|credential|api.?key)$`)
 
 func checkConfigSchema(t *trial) {
+	checkMarks(t)
 	for name, p := range t.properties() {
 		if p.Type == "string" && !p.Secret && secretName.MatchString(name) {
 			t.failf("the setting %q is not marked x-secret, so the hub would show it", name)

@@ -65,6 +65,24 @@ func init() {
 		}
 		return sdk.Connector{Name: "toy", Version: "1", Sink: sdk.SinkOf(func(*sdk.Env, config) (*careless, error) { return &careless{}, nil })}
 	}
+	toys["marks-no-address"] = func() sdk.Connector {
+		type config struct {
+			Host string `json:"host,omitempty"`
+		}
+		type properties struct {
+			Host string `json:"host" jsonschema_extras:"x-address=true"`
+		}
+		return sdk.Connector{
+			Name: "toy", Version: "1", Sink: sdk.SinkOf(func(*sdk.Env, config) (*careless, error) { return &careless{}, nil }),
+			Connection: sdk.ConnectionOf(func(*sdk.Env, properties) (*careless, error) { return &careless{}, nil }),
+		}
+	}
+	toys["marks-half-a-start"] = func() sdk.Connector {
+		type config struct {
+			From string `json:"from,omitempty" jsonschema_extras:"x-start-now=end"`
+		}
+		return sdk.Connector{Name: "toy", Version: "1", Sink: sdk.SinkOf(func(*sdk.Env, config) (*careless, error) { return &careless{}, nil })}
+	}
 	toys["has-no-role"] = func() sdk.Connector { return sdk.Connector{Name: "toy", Version: "1"} }
 }
 
@@ -72,13 +90,15 @@ func TestCarelessPluginsFail(t *testing.T) {
 	t.Parallel()
 	noSettings := &Sink{Setup: func(context.Context, Dataset) (Settings, error) { return nil, nil }}
 	for toy, want := range map[string][2]string{
-		"logs-a-secret":    {"sink/secrets", "password is in its log"},
-		"reports-a-secret": {"sink/secrets", "password is in its error"},
-		"hangs-in-check":   {"sink/check", "Check: no answer"},
-		"outlives-the-hub": {"sink/exit-with-hub", "the process to end"},
-		"takes-any-config": {"sink/bad-config", "takes a wrong noSuchSetting"},
-		"marks-no-secret":  {"sink/config-schema", `"apiKey" is not marked`},
-		"has-no-role":      {"plugin/description", "neither a source nor a sink"},
+		"logs-a-secret":      {"sink/secrets", "password is in its log"},
+		"reports-a-secret":   {"sink/secrets", "password is in its error"},
+		"hangs-in-check":     {"sink/check", "Check: no answer"},
+		"outlives-the-hub":   {"sink/exit-with-hub", "the process to end"},
+		"takes-any-config":   {"sink/bad-config", "takes a wrong noSuchSetting"},
+		"marks-no-secret":    {"sink/config-schema", `"apiKey" is not marked`},
+		"marks-no-address":   {"plugin/connection", `property "host"`},
+		"marks-half-a-start": {"sink/config-schema", "must be together"},
+		"has-no-role":        {"plugin/description", "neither a source nor a sink"},
 	} {
 		t.Run(toy, func(t *testing.T) {
 			t.Parallel()

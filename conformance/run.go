@@ -37,6 +37,9 @@ func Run(ctx context.Context, s Suite, each func(Result)) (Report, error) {
 
 	add(wholePlugin, describeCase(&described), true)
 	report.Plugin, report.Version = cmp.Or(described.Name, report.Plugin), described.Version
+	if described.Connection != nil {
+		add(wholePlugin, connectionCase(described), false)
+	}
 	if described.Source != nil {
 		for _, c := range slices.Concat(roleCases, sourceCases) {
 			add(sourceRole, c, false)

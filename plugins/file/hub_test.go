@@ -18,6 +18,7 @@ import (
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/format"
+	"github.com/runnelhq/runnel/sdk/trust"
 )
 
 var errCrash = errors.New("crash")
@@ -27,6 +28,7 @@ type flow struct {
 	t        *testing.T
 	settings map[string]any
 	bounded  bool
+	policy   trust.Policy
 	ahead    time.Duration // of the real clock
 	// afterBatch may change files or, with an error, end the run.
 	afterBatch func() error
@@ -66,7 +68,7 @@ func (f *flow) try() (err error) {
 	ctx := f.t.Context()
 	req := sdk.SplitsRequest{Finished: f.finished}
 	if f.src == nil {
-		if f.src, err = build(f.settings, &sdk.Env{Bounded: f.bounded, Scratch: f.t.TempDir(), Log: hclog.NewNullLogger()}); err != nil {
+		if f.src, err = build(f.settings, &sdk.Env{Bounded: f.bounded, Trust: f.policy, Scratch: f.t.TempDir(), Log: hclog.NewNullLogger()}); err != nil {
 			return err
 		}
 		f.src.now = func() time.Time { return time.Now().Add(f.ahead) }

@@ -24,6 +24,8 @@ type mockREST struct {
 	// backing is the catalog behind the server, and front the same one through it.
 	backing, front *lake
 	store          catalog.Catalog
+	// vended is the config that comes with a table that is loaded.
+	vended object
 
 	mu sync.Mutex
 	// onCommit, if set, takes the next commit. apply makes it land.
@@ -108,7 +110,11 @@ func (m *mockREST) load(w http.ResponseWriter, r *http.Request) {
 	if after != nil {
 		after()
 	}
-	replyTable(w, t, err)
+	if err != nil {
+		replyTable(w, nil, err)
+		return
+	}
+	reply(w, http.StatusOK, object{"metadata-location": t.MetadataLocation(), "metadata": t.Metadata(), "config": m.vended})
 }
 
 func (m *mockREST) commit(w http.ResponseWriter, r *http.Request) {

@@ -142,7 +142,7 @@ func copySlot(t *testing.T, from, to *testbed.PostgresServer, slot string) {
 }
 
 // giveFile writes a file into a server's folder, as its owner.
-func giveFile(t *testing.T, s *testbed.PostgresServer, name string, data []byte) {
+func giveFile(t testing.TB, s *testbed.PostgresServer, name string, data []byte) {
 	info, err := os.Stat(s.Dir)
 	if err != nil {
 		t.Fatal(err)
@@ -183,8 +183,7 @@ func TestCommitBeforeItIsVisible(t *testing.T) {
 	}
 }
 
-func TestTLSAndPasswords(t *testing.T) {
-	d := ownServer(t)
+func selfSigned(t testing.TB) (certificate, key []byte) {
 	private, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	template := &x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -194,12 +193,24 @@ func TestTLSAndPasswords(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	key, _ := x509.MarshalPKCS8PrivateKey(private)
-	giveFile(t, d.server, "server.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))
-	giveFile(t, d.server, "server.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	key, _ = x509.MarshalPKCS8PrivateKey(private)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+}
+
+// serveTLS restarts the server with a certificate, and returns that.
+func (d *db) serveTLS() string {
+	certificate, key := selfSigned(d.t)
+	giveFile(d.t, d.server, "server.crt", certificate)
+	giveFile(d.t, d.server, "server.key", key)
+	d.restart(testbed.Fast, "ssl=on")
+	return string(certificate)
+}
+
+func TestTLSAndPasswords(t *testing.T) {
+	d := ownServer(t)
 	giveFile(t, d.server, "pg_hba.conf", []byte("host all postgres 127.0.0.1/32 trust\nhostssl all app 127.0.0.1/32 scram-sha-256\n"))
 	d.exec("CREATE ROLE app LOGIN SUPERUSER PASSWORD 'p@ss/w''rd'")
-	d.restart(testbed.Fast, "ssl=on")
+	d.serveTLS()
 
 	f := d.flow("t")
 	f.settings["url"] = "jdbc:postgresql://127.0.0.1:" + d.server.Port + "/" + d.name + "?ssl=true&user=app&password=wrong-secret&prepareThreshold=0"

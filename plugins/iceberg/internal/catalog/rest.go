@@ -29,6 +29,7 @@ type restCatalog struct {
 	// tokenURL is nil if the catalog gives out its own tokens.
 	uri, tokenURL *url.URL
 	storage       *storage.Access
+	lastFailure   lastFailure
 	// namespaces holds those in which the last Create succeeded.
 	namespaces sync.Map
 
@@ -84,6 +85,7 @@ func (c *restCatalog) call(ctx context.Context, op func(context.Context, iceberg
 	if err == nil {
 		err = op(ctx, client)
 	}
+	err = c.lastFailure.restore(err)
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case err == nil:
