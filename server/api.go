@@ -42,7 +42,8 @@ func (a api) routes() *gin.Engine {
 	configure()
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
-	router.Use(a.guard)
+	requests := newRequestMetrics()
+	router.Use(requests.observe, a.guard)
 	router.NoRoute(func(c *gin.Context) {
 		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; /openapi.json lists them", Code: client.CodeNotFound})
 	})
@@ -68,6 +69,9 @@ func (a api) routes() *gin.Engine {
 	a.previewRoutes()
 	a.rejectRoutes()
 	a.jobRoutes()
+	a.auditRoutes()
+	a.lineageRoutes()
+	a.metricRoutes(requests)
 	a.sqlRoutes()
 	a.resourceRoutes()
 	return router

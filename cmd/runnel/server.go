@@ -49,6 +49,8 @@ func serverCommand(h *hub) *cobra.Command {
 	flags.StringVar(&f.config, "config", "", "a YAML `file` whose keys are these flags' names")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "a PEM `file` with the API's certificate; it is read again when it changes")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "a PEM `file` with that certificate's key")
+	flags.StringVar(&f.OpenLineage.URL, "openlineage-url", "", "the `URL` of an endpoint for OpenLineage events")
+	flags.StringVar(&f.OpenLineage.APIKey, "openlineage-api-key", "", "that endpoint's `key`; RUNNEL_OPENLINEAGE_API_KEY keeps it out of process listings")
 	flags.StringArrayVar(&f.Trust.Roots, "allow-path", nil, "a `folder` whose files flows may use; may be repeated")
 	flags.StringSliceVar(&f.Trust.Allow, "allow-address", nil, "an IP `address`, CIDR or host that flows may reach, and then no other; may be repeated")
 	flags.StringSliceVar(&f.Trust.Deny, "deny-address", nil, "an IP `address`, CIDR or host that flows may not reach; may be repeated")
@@ -97,7 +99,7 @@ func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if f.Log, err = h.logger(os.Stderr); err != nil {
 		return err
-	} else if err := f.confine(); err != nil {
+	} else if err := errors.Join(f.confine(), f.OpenLineage.Check()); err != nil {
 		return usageError{err}
 	}
 	log := f.Log

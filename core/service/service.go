@@ -16,6 +16,7 @@ import (
 	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/joblog"
+	"github.com/runnelhq/runnel/core/lineage"
 	"github.com/runnelhq/runnel/core/secret"
 	"github.com/runnelhq/runnel/sdk/host"
 	"github.com/runnelhq/runnel/sdk/trust"
@@ -35,6 +36,8 @@ type Options struct {
 	Spec *flow.Spec
 	// Trust is what a server lets flows reach. The hub adds the rules for its data directory.
 	Trust trust.Policy
+	// OpenLineage, if set, is told of every run.
+	OpenLineage lineage.Endpoint
 }
 
 // Service is a hub. It takes over its data directory only when a use case first
@@ -53,12 +56,14 @@ type Service struct {
 	key      *secret.Key
 	auditLog *audit.Log
 	jobLogs  *joblog.Store
+	lineage  *lineage.Recorder
 	unlock   func() error
 
 	// background lives from Serve to Shutdown. It is nil in a hub that is no server.
 	background context.Context
 	end        context.CancelFunc
 	tasks      sync.WaitGroup
+	histories  histories
 
 	mu        sync.Mutex
 	runs      map[string]*Job
@@ -109,6 +114,7 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	}
 	s.node, s.unlock = node, unlock
 	s.auditLog, s.jobLogs = audit.Open(filepath.Join(dir, "audit"), s.opts.Log), joblog.Open(filepath.Join(dir, "logs"))
+	s.lineage = lineage.NewRecorder(node, lineage.NewEmitter(s.opts.OpenLineage, s.opts.Log), s.opts.Log)
 	return node, nil
 }
 
@@ -120,6 +126,7 @@ func (s *Service) Close() error {
 		return nil
 	}
 	s.auditLog.Close()
+	s.lineage.Close()
 	return errors.Join(s.node.Close(), s.unlock())
 }
 

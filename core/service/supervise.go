@@ -26,6 +26,7 @@ func (s *Service) Serve(ctx context.Context) error {
 		return err
 	}
 	s.background, s.end = context.WithCancel(context.Background())
+	s.spawn(s.sampleRuns)
 	var names []string
 	store.View(func(all *state.State) {
 		for name, f := range all.Flows {
@@ -124,6 +125,9 @@ func (s *Service) endIdle(f Flow, status, cause string) error {
 	run.Status, run.Error = status, cause
 	if err := s.node.Apply(state.Command{Flow: f.Name, EndRun: &run}); err != nil {
 		return err
+	}
+	if f.Run.Resumes() {
+		s.runChanged(runEvent{Run: run})
 	}
 	s.tidy(f.Name, s.opts.Log)
 	return nil
