@@ -141,12 +141,6 @@ func (a api) followLog(ctx context.Context, who iam.Principal, in *struct {
 
 // JobStatus is a run's status as the API shows it.
 func JobStatus(s engine.Status) client.JobStatus {
-	known := func(n int64) *int64 {
-		if n < 0 {
-			return nil
-		}
-		return &n
-	}
 	out := client.JobStatus{
 		JobID: s.JobID, Name: s.JobName, Type: client.Streaming, Status: s.Status, Phase: s.Phase, Username: s.User, Owner: s.Owner,
 		StartTime: s.StartTime, EndTime: s.EndTime,
@@ -179,4 +173,12 @@ func JobStatus(s engine.Status) client.JobStatus {
 		out.RejectsByReason = map[string]int64{}
 	}
 	return out
+}
+
+// known is nil for the -1 of a lag that the source cannot tell.
+func known(lag int64) *int64 {
+	if lag < 0 {
+		return nil
+	}
+	return &lag
 }

@@ -79,11 +79,3 @@ func throughput(t service.Throughput, err error) (client.Throughput, error) {
 	}
 	return out, err
 }
-
-// known is nil for the -1 of a lag that the source cannot tell.
-func known(lag int64) *int64 {
-	if lag < 0 {
-		return nil
-	}
-	return &lag
-}
