@@ -2,15 +2,19 @@ package kafka
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/runnelhq/runnel/conformance"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/host"
 	"github.com/runnelhq/runnel/sdk/trust"
 	"github.com/runnelhq/runnel/test/testbed"
 )
@@ -82,4 +86,32 @@ func TestConnection(t *testing.T) {
 	topics, err := open("right").Discover(t.Context())
 	must(t, err)
 	equal(t, "topics", fmt.Sprint(topics), "[clicks orders]")
+}
+
+func TestWhatTheHubIsTold(t *testing.T) {
+	t.Parallel()
+	b := ordersBroker(t, 1)
+	p, err := host.Launch(t.Context(), host.Options{Binary: conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-kafka")})
+	must(t, err)
+	defer p.Close()
+	var schema struct{ Properties map[string]settings }
+	must(t, json.Unmarshal(p.Source.ConfigSchema, &schema))
+	equal[any](t, "x-address", schema.Properties["bootstrapServers"]["x-address"], true)
+	equal[any](t, "x-start-now", schema.Properties["autoOffsetReset"]["x-start-now"], resetLatest)
+
+	// Every property on the way to a broker is marked, but for those that only name or time the client.
+	marked := regexp.MustCompile(schema.Properties["properties"]["x-address-keys"].(string))
+	ps := &properties{}
+	readClientOptions(connectionConfig{}, trust.Policy{}, ps)
+	for _, name := range ps.known {
+		equal(t, name, marked.MatchString(name), name != "client.id" && !strings.HasSuffix(name, ".ms"))
+	}
+
+	config := host.Config{Connection: true, Settings: fmt.Appendf(nil, `{"bootstrapServers": [%q]}`, b.Addr)}
+	_, err = p.Plan(t.Context(), host.Config{Connection: true})
+	wantFatal(t, err, "bootstrapServers")
+	must(t, p.Open(t.Context(), config, sdk.Env{}))
+	topics, err := p.Discover(t.Context())
+	must(t, err)
+	equal(t, "topics", fmt.Sprint(topics), "[orders]")
 }

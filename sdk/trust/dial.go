@@ -89,7 +89,7 @@ func (p Policy) checkProxied(ctx context.Context, address string) error {
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		refusal := p.CheckAddress(host, netip.Addr{}, port)
-		if dns, ok := errors.AsType[*net.DNSError](err); refusal != nil && !(ok && dns.IsNotFound) {
+		if dns, ok := errors.AsType[*net.DNSError](err); refusal != nil && (!ok || !dns.IsNotFound) {
 			return err // Its address may yet turn out to be allowed.
 		}
 		return refusal

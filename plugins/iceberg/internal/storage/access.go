@@ -42,7 +42,8 @@ func (a *Access) Table(ctx context.Context, meta table.Metadata) FS {
 	files := a.Catalog(ctx)
 	if len(a.policy.Exempt) > 0 {
 		files.policy.Exempt = nil
-		if own, err := a.policy.Resolve(LocalPath(meta.Location())); err == nil && !isS3(meta.Location()) {
+		embedded := trust.Policy{Confined: true, Exempt: a.policy.Exempt}
+		if own, err := embedded.Resolve(LocalPath(meta.Location())); err == nil && !isS3(meta.Location()) {
 			files.policy.Exempt = []string{own}
 		}
 	}
