@@ -43,7 +43,7 @@ func (a api) routes() *gin.Engine {
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
 	requests := newRequestMetrics()
-	router.Use(requests.observe, a.guard)
+	router.Use(requests.observe, a.guard, dropProviderExtras)
 	router.NoRoute(func(c *gin.Context) {
 		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; /openapi.json lists them", Code: client.CodeNotFound})
 	})
@@ -74,6 +74,7 @@ func (a api) routes() *gin.Engine {
 	a.metricRoutes(requests)
 	a.sqlRoutes()
 	a.resourceRoutes()
+	a.iamRoutes()
 	return router
 }
 

@@ -65,6 +65,9 @@ func refusal(err error) *Error {
 	} else if _, ok := errors.AsType[*service.ChoiceError](err); ok {
 		e.status, e.Code, e.Field = http.StatusConflict, client.CodeChoice, "positions"
 		return e
+	} else if limit, ok := errors.AsType[service.TooManyTries](err); ok {
+		e.status, e.Code, e.headers = http.StatusTooManyRequests, client.CodeTooManyTries, http.Header{"Retry-After": {fmt.Sprint(limit.Seconds)}}
+		return e
 	}
 	e.status, e.Code = http.StatusInternalServerError, client.CodeFailed
 	for _, c := range classes {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"reflect"
 	"slices"
@@ -115,8 +114,7 @@ func (a api) operation(r route) huma.Operation {
 func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		c := humagin.Unwrap(ctx)
-		address, _, _ := net.SplitHostPort(c.Request.RemoteAddr)
-		c.Request = c.Request.WithContext(service.WithClient(c.Request.Context(), address))
+		c.Request = c.Request.WithContext(service.WithClient(c.Request.Context(), a.addressOf(c.Request)))
 		var who iam.Principal
 		var err error
 		if a.Local {

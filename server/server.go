@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -23,7 +24,9 @@ type Options struct {
 	// Local takes every caller for the data directory's owner. It is for private listeners alone.
 	Local bool
 	// TLS, if set, is used on every connection.
-	TLS     *tls.Config
+	TLS *tls.Config
+	// Proxies are believed when they say whom a request is from.
+	Proxies []netip.Prefix
 	Version string
 	Log     hclog.Logger
 }

@@ -27,6 +27,7 @@ type serverFlags struct {
 	service.Options
 	listen, config  string
 	tlsCert, tlsKey string
+	signIn          signInFlags
 }
 
 func serverCommand(h *hub) *cobra.Command {
@@ -54,6 +55,7 @@ func serverCommand(h *hub) *cobra.Command {
 	flags.StringArrayVar(&f.Trust.Roots, "allow-path", nil, "a `folder` whose files flows may use; may be repeated")
 	flags.StringSliceVar(&f.Trust.Allow, "allow-address", nil, "an IP `address`, CIDR or host that flows may reach, and then no other; may be repeated")
 	flags.StringSliceVar(&f.Trust.Deny, "deny-address", nil, "an IP `address`, CIDR or host that flows may not reach; may be repeated")
+	f.signIn.add(flags)
 	return cmd
 }
 
@@ -78,7 +80,9 @@ func (f *serverFlags) confine() (err error) {
 // open binds the API's address. It comes first, so that a taken port starts no flow.
 func (f *serverFlags) open(log hclog.Logger) (l net.Listener, opts server.Options, err error) {
 	opts = server.Options{Version: version(), Log: log}
-	if (f.tlsCert == "") != (f.tlsKey == "") {
+	if opts.Proxies, err = f.signIn.trustedProxies(); err != nil {
+		return nil, opts, usageError{err}
+	} else if (f.tlsCert == "") != (f.tlsKey == "") {
 		return nil, opts, usageError{errors.New("give both --tls-cert and --tls-key, or neither")}
 	} else if f.tlsCert != "" {
 		if opts.TLS, err = server.LoadTLS(f.tlsCert, f.tlsKey, log); err != nil {
@@ -101,6 +105,8 @@ func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 		return err
 	} else if err := errors.Join(f.confine(), f.OpenLineage.Check()); err != nil {
 		return usageError{err}
+	} else if f.OIDC, err = f.signIn.provider(); err != nil {
+		return usageError{err}
 	}
 	log := f.Log
 	defer host.Profile("hub", log)()
@@ -115,7 +121,9 @@ func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 	}
 	defer func() { _ = s.Close() }()
 	dataDir, _ := filepath.Abs(h.dataDir) // it has worked before
-	if err := s.Serve(ctx); err != nil {
+	if err := secure(ctx, s); err != nil {
+		return err
+	} else if err := s.Serve(ctx); err != nil {
 		return err
 	}
 	drain, hurry := context.WithCancel(ctx)

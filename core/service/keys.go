@@ -16,21 +16,27 @@ const firstKey = "default"
 // seal encrypts a value for the state. Like unseal, it needs the data directory
 // to be owned, and must not be called inside a View.
 func (s *Service) seal(data []byte) ([]byte, error) {
-	ref := s.keyInUse()
+	_, version, err := s.versionInUse()
+	if err != nil {
+		return nil, err
+	}
+	return version.Seal(data)
+}
+
+// versionInUse returns the version that seals new values, and makes it if need be.
+func (s *Service) versionInUse() (secret.Ref, secret.Version, error) {
+	ref, _ := s.keyInUse()
 	version, err := s.keyVersion(ref)
 	// `runnel run` has its file, so it can go on without the specs under a lost master key.
 	if ref.N == 0 || errors.Is(err, secret.ErrOtherMaster) && s.onlySpecsSealed() {
 		ref.N++
 		// After a conflict, another request has made the version.
 		if err := s.addKeyVersion(ref); err != nil && !errors.Is(err, state.ErrConflict) {
-			return nil, err
+			return ref, version, err
 		}
 		version, err = s.keyVersion(ref)
 	}
-	if err != nil {
-		return nil, s.explainMasterKey(err)
-	}
-	return version.Seal(data)
+	return ref, version, s.explainMasterKey(err)
 }
 
 // unseal returns what seal was given. Its error reads on from "cannot read X, as".
@@ -48,7 +54,7 @@ func (s *Service) unseal(sealed []byte) ([]byte, error) {
 
 // checkMasterKey refuses a master key other than the one that the state was sealed under.
 func (s *Service) checkMasterKey() error {
-	ref := s.keyInUse()
+	ref, _ := s.keyInUse()
 	if ref.N == 0 {
 		return nil
 	}
@@ -75,14 +81,14 @@ func (s *Service) onlySpecsSealed() (only bool) {
 }
 
 // keyInUse names the version that seals new values. Its number is 0 if there is none yet.
-func (s *Service) keyInUse() secret.Ref {
-	ref := secret.Ref{Key: firstKey}
+func (s *Service) keyInUse() (ref secret.Ref, since time.Time) {
+	ref = secret.Ref{Key: firstKey}
 	s.node.View(func(all *state.State) {
 		if name := all.Keys.InUse; name != "" {
-			ref = secret.Ref{Key: name, N: len(all.Keys.Versions[name])}
+			ref, since = secret.Ref{Key: name, N: len(all.Keys.Versions[name])}, time.UnixMilli(all.Keys.Since)
 		}
 	})
-	return ref
+	return ref, since
 }
 
 func (s *Service) keyVersion(ref secret.Ref) (secret.Version, error) {

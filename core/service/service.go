@@ -15,6 +15,7 @@ import (
 	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/joblog"
 	"github.com/runnelhq/runnel/core/lineage"
 	"github.com/runnelhq/runnel/core/secret"
@@ -38,6 +39,8 @@ type Options struct {
 	Trust trust.Policy
 	// OpenLineage, if set, is told of every run.
 	OpenLineage lineage.Endpoint
+	// OIDC, if set, signs users in.
+	OIDC *iam.Provider
 }
 
 // Service is a hub. It takes over its data directory only when a use case first
@@ -49,6 +52,7 @@ type Service struct {
 	requests sync.Mutex
 	flows    locks
 	retained retentions
+	logins   logins
 
 	// These are set once the data directory is owned.
 	owning   sync.Mutex

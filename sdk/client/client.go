@@ -75,6 +75,7 @@ type Problem struct {
 const (
 	CodeInvalid      = "invalid"
 	CodeUnauthorized = "unauthorized"
+	CodeTooManyTries = "too_many_tries"
 	CodeForbidden    = "forbidden"
 	CodeNotFound     = "not_found"
 	CodeConflict     = "conflict"
