@@ -104,6 +104,8 @@ func (s *State) applyIAM(c *IAMCommand) error {
 	switch {
 	case c.FirstAdmin != nil:
 		m.firstAdmin(c.Name, *c.FirstAdmin)
+	case len(m.Users) == 0:
+		return conflictf("there are no users yet: start `runnel server` first, which makes the admin")
 	case c.AddUser != nil:
 		return m.addUser(c.Name, *c.AddUser)
 	case c.DeleteUser != "":
