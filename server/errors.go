@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -55,7 +56,7 @@ func refusal(err error) *Error {
 	e := &Error{status: http.StatusBadRequest, failure: failure{Message: err.Error(), Code: client.CodeInvalid}}
 	if problems, ok := errors.AsType[flow.Problems](err); ok {
 		e.Message, e.Problems = problemsOf(problems)
-		e.Field = problems[0].Field
+		e.Field = e.Problems[0].Field
 		return e
 	} else if field, ok := errors.AsType[*iam.FieldError](err); ok {
 		e.Field = field.Field
@@ -82,11 +83,25 @@ func refusal(err error) *Error {
 	return e
 }
 
+// problemsOf words problems by their fields, since a request has no lines. Those in a spec
+// have their paths in it; others say where they are.
 func problemsOf(problems flow.Problems) (text string, list []client.Problem) {
+	var lines []string
 	for _, p := range problems {
-		list = append(list, client.Problem{Field: p.Field, Message: p.Message})
+		line := p.Error()
+		if p.File == "properties" || p.File == "config" {
+			p.Field = strings.TrimSuffix(p.File+"."+p.Field, ".")
+		}
+		if slices.Contains([]string{"spec", "properties", "config"}, p.File) {
+			p.Field = cmp.Or(p.Field, p.File)
+			line = p.Field + ": " + p.Message
+		} else if p.Line <= 1 {
+			p.Line = 0
+			line, p.Message = p.Error(), "in "+p.File+": "+p.Message
+		}
+		lines, list = append(lines, line), append(list, client.Problem{Field: p.Field, Message: p.Message})
 	}
-	return problems.Error(), list
+	return strings.Join(lines, "\n"), list
 }
 
 func tooLarge(limit int64) *Error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,39 +18,64 @@ import (
 )
 
 func flowsCommand(h *hub) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "flows COMMAND",
-		Short: "Validate flow files, and manage flows, whether or not they are running",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd, asJSON := group("flows", "Save, run and watch flows, on a server or in a data directory")
 	cmd.AddCommand(&cobra.Command{
-		Use:   "validate FILE...",
+		Use:   "validate FILE|FOLDER...",
 		Short: "Check flow files, without reaching their sources or targets",
 		Args:  cobra.MinimumNArgs(1),
-		RunE:  func(cmd *cobra.Command, args []string) error { return validateAll(cmd.Context(), h, args, asJSON) },
-	}, &cobra.Command{
-		Use:   "list",
-		Short: "List the flows of the data directory",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return h.connect(cmd.Context(), nil, func(c *client.Client) error { return listFlows(cmd.Context(), c, asJSON) })
-		},
-	}, &cobra.Command{
-		Use:   "show NAME",
-		Short: "Show a flow and its current or last run",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return h.connect(cmd.Context(), nil, func(c *client.Client) error { return showFlow(cmd.Context(), c, args[0], asJSON) })
-		},
-	}, rejectsCommand(h, &asJSON), stopCommand(h), deleteCommand(h), resnapshotCommand(h), verifyCommand(h, &asJSON))
+		RunE:  func(cmd *cobra.Command, args []string) error { return validateAll(cmd.Context(), h, args, *asJSON) },
+	},
+		h.command(&cobra.Command{Use: "list", Short: "List your flows", Args: cobra.NoArgs},
+			func(ctx context.Context, c *client.Client, _ []string) error { return listFlows(ctx, c, *asJSON) }),
+		h.command(h.onFlow("show NAME", "Show a flow and its current or last run"),
+			func(ctx context.Context, c *client.Client, args []string) error {
+				return showFlow(ctx, c, args[0], *asJSON)
+			}),
+		h.command(h.onFlow("runs NAME", "List a flow's runs, also once it is deleted"), func(ctx context.Context, c *client.Client, args []string) error {
+			runs, err := c.Runs(ctx, args[0])
+			return printJobs(runs, err, *asJSON)
+		}),
+		logsCommand(h, h.onFlow("logs NAME", "Print the log of a flow's current or last run"), lastJob))
+	cmd.AddCommand(applyCommand(h, asJSON), exportCommand(h, asJSON), previewCommand(h, asJSON), sampleCommand(h, asJSON), startCommand(h, asJSON))
+	cmd.AddCommand(rejectsCommand(h, asJSON), stopCommand(h), deleteCommand(h), resnapshotCommand(h), verifyCommand(h, asJSON))
 	return cmd
 }
 
+// onFlow begins a command whose argument is a flow's name.
+func (h *hub) onFlow(use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: h.flowNames()}
+}
+
+func (h *hub) flowNames() cobra.CompletionFunc {
+	return h.completer(func(ctx context.Context, c *client.Client) (names []string, err error) {
+		flows, err := c.Flows(ctx)
+		for _, f := range flows {
+			names = append(names, f.Name)
+		}
+		return names, err
+	})
+}
+
+func lastJob(ctx context.Context, c *client.Client, name string) (string, error) {
+	runs, err := c.Runs(ctx, name)
+	if err != nil {
+		return "", err
+	} else if len(runs) == 0 {
+		return "", fmt.Errorf("flow %s has not run yet", printable(name))
+	}
+	return runs[0].JobID, nil
+}
+
 // validateAll reports the problems of every file, not only the first's.
-func validateAll(ctx context.Context, h *hub, paths []string, asJSON bool) error {
+func validateAll(ctx context.Context, h *hub, args []string, asJSON bool) error {
+	var paths []string
+	for _, arg := range args {
+		found, err := specsIn(arg)
+		if err != nil {
+			return usageError{err}
+		}
+		paths = append(paths, found...)
+	}
 	var all flow.Problems
 	for _, path := range paths {
 		err := validate(ctx, h, path)
@@ -79,6 +103,13 @@ func validateAll(ctx context.Context, h *hub, paths []string, asJSON bool) error
 }
 
 func validate(ctx context.Context, h *hub, path string) error {
+	if file, err := readFlowFile(path); err == nil && !file.isFlow() {
+		return nil // apply checks its connections and catalogs
+	} else if err == nil && h.server != "" {
+		return h.connect(ctx, nil, func(c *client.Client) error {
+			return located(c.Validate(ctx, client.Draft{Name: file.name, Spec: file.registeredIn(ctx, c).JSON()}), file.Document, "")
+		})
+	}
 	log, err := h.logger(os.Stderr)
 	if err != nil {
 		return err
@@ -100,35 +131,26 @@ func validate(ctx context.Context, h *hub, path string) error {
 
 func listFlows(ctx context.Context, c *client.Client, asJSON bool) error {
 	flows, err := c.Flows(ctx)
-	if err != nil {
-		return err
-	} else if asJSON {
-		return printJSON(flows)
-	}
-	t := &table{out: os.Stdout}
-	err = t.add("NAME", "STATUS", "ROWS", "REJECTED", "LAG", "RETAINED", "PIPELINE")
-	for _, f := range flows {
+	return printList(flows, err, asJSON, []string{"NAME", "OWNER", "STATUS", "ROWS", "REJECTED", "LAG", "RETAINED", "PIPELINE"}, func(f client.Flow) []string {
 		retained := "-"
 		if f.RetainedBytes != nil {
 			retained = sizeOf(*f.RetainedBytes)
 		} else if f.RetainedError != "" {
 			retained = "unknown"
 		}
-		err = errors.Join(err, t.add(f.Name, statusOf(f), grouped(f.TotalProcessedRows), grouped(f.TotalRejectedRows),
-			lagOf(f.JobStatus), retained, f.Source+" -> "+f.Sink))
-	}
-	return errors.Join(err, t.flush())
+		return []string{f.Name, f.Owner, statusOf(f.JobStatus), grouped(f.TotalProcessedRows), grouped(f.TotalRejectedRows), lagOf(f.JobStatus), retained, f.Source + " -> " + f.Sink}
+	})
 }
 
-func statusOf(f client.Flow) string {
-	notes := tablesOf(f.JobStatus)
-	if f.Phase != "" {
-		notes = append([]string{f.Phase}, notes...)
+func statusOf(s client.JobStatus) string {
+	notes := tablesOf(s)
+	if s.Phase != "" {
+		notes = append([]string{s.Phase}, notes...)
 	}
 	if len(notes) == 0 {
-		return f.Status
+		return s.Status
 	}
-	return f.Status + " (" + strings.Join(notes, ", ") + ")"
+	return s.Status + " (" + strings.Join(notes, ", ") + ")"
 }
 
 func showFlow(ctx context.Context, c *client.Client, name string, asJSON bool) error {
@@ -138,30 +160,11 @@ func showFlow(ctx context.Context, c *client.Client, name string, asJSON bool) e
 	} else if asJSON {
 		return printJSON(f)
 	}
-	for _, line := range [][2]string{
-		{"Name", f.Name}, {"Status", statusOf(f)}, {"Source", f.Source}, {"Sink", f.Sink},
-		{"Started", timeOf(f.StartTime)}, {"Ended", timeOf(f.EndTime)}, {"This run", countsOf(f.JobStatus)},
+	printFields(append([][2]string{
+		{"Name", f.Name}, {"Owner", f.Owner}, {"Status", statusOf(f.JobStatus)}, {"Source", f.Source}, {"Sink", f.Sink},
 		{"All runs", counted(f.TotalProcessedRows, "row") + ", " + grouped(f.TotalRejectedRows) + " rejected"},
-		{"Kept rejects", grouped(f.KeptRejects)}, {"Lag", lagOf(f.JobStatus)},
-		{"Checkpoint", strconv.FormatUint(f.LastCompletedCheckpointID, 10)}, {"Retries", grouped(f.RetryCount)},
-		{"Retained", cmp.Or(retentionOf(f), f.RetainedError)}, {"Error", f.ErrorMessage}, {"Error sink", f.ErrorSinkError},
-	} {
-		if line[1] != "" {
-			fmt.Printf("%-13s %s\n", line[0]+":", printable(line[1]))
-		}
-	}
-	label := "Tables:"
-	for _, d := range f.Datasets {
-		line := d.Name + ": " + d.State
-		if d.Diverged {
-			line += ", diverged"
-		}
-		if d.Message != "" {
-			line += ": " + d.Message
-		}
-		fmt.Printf("%-13s %s\n", label, printable(line))
-		label = ""
-	}
+		{"Kept rejects", grouped(f.KeptRejects)}, {"Retained", cmp.Or(retentionOf(f), f.RetainedError)},
+	}, runFields(f.JobStatus)...))
 	return nil
 }
 

@@ -46,7 +46,7 @@ func (h *hub) logger(out io.Writer) (hclog.Logger, error) {
 	return hclog.New(&hclog.LoggerOptions{Level: level, Output: out}), nil
 }
 
-// readSpec parses a flow file. Only here, never on a server, is ${VAR} expanded.
+// readSpec parses a flow file for a hub in this process, and expands ${VAR} in it.
 func (h *hub) readSpec(path string) (*flow.Spec, error) {
 	dataDir, err := filepath.Abs(h.dataDir)
 	if err != nil {
@@ -59,27 +59,12 @@ func (h *hub) readSpec(path string) (*flow.Spec, error) {
 	return flow.Parse(data, flow.Options{File: path, Env: os.LookupEnv, DataDir: dataDir})
 }
 
-// readDocument reads a file of JSON or YAML, and expands ${VAR} in it.
-func readDocument(path string) (flow.Document, error) {
-	data, err := readSmall(path)
-	if err != nil {
-		return flow.Document{}, err
+// where is the flag that leads a command which the user is shown to this hub.
+func (h *hub) where() string {
+	if h.server != "" {
+		return "--server " + shellWord(h.server)
 	}
-	return flow.ReadDocument(data, flow.Options{File: path, Env: os.LookupEnv})
-}
-
-// readSmall reads a file, or just enough of a data file that was given by mistake to refuse it.
-func readSmall(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, usageError{err}
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, flow.MaxBytes+1))
-	if err != nil {
-		return nil, usageError{err}
-	}
-	return data, nil
+	return "--data-dir " + shellWord(h.dataDir)
 }
 
 // start makes a hub in this process. It fills in the data directory, the plugins and the master key.

@@ -43,7 +43,7 @@ func main() {
 	root.AddCommand(loginCommand(h), logoutCommand(h), iamCommand(h))
 	root.AddCommand(auditCommand(h), lineageCommand(h))
 	root.AddCommand(runCommand(h), serverCommand(h), sqlCommand(h), pluginsCommand())
-	root.AddCommand(flowsCommand(h))
+	root.AddCommand(flowsCommand(h), jobsCommand(h), submitCommand(h), connections.command(h), catalogs.command(h))
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +17,7 @@ import (
 
 // manage makes a command that acts on the flow that its first argument names.
 func manage(h *hub, cmd *cobra.Command, act func(ctx context.Context, c *client.Client, name string, rest []string) error) *cobra.Command {
+	cmd.ValidArgsFunction = h.flowNames()
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var spec *flow.Spec
 		if file, _ := cmd.Flags().GetString("flow"); file != "" {
@@ -32,27 +34,52 @@ func addFlowFlag(cmd *cobra.Command) {
 	cmd.Flags().String("flow", "", "the flow's `file`, if its settings have changed since it last ran")
 }
 
+func startCommand(h *hub, asJSON *bool) *cobra.Command {
+	var req client.StartRequest
+	cmd := h.onFlow("start NAME", "Run a saved flow on the server, from where it stopped")
+	cmd.Flags().BoolVar(&req.Fresh, "fresh", false, "forget the flow's positions and start over; the target keeps its rows")
+	cmd.Flags().StringVar(&req.From, "from", "", "now or historical: where a flow without positions begins, whatever its spec says")
+	completeWords(cmd, "from", flow.FromNow, flow.FromHistorical)
+	return h.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		f, err := c.Start(ctx, args[0], req)
+		// A wrong password or path shows in the first moments, and whoever starts a flow should hear of it.
+		for waited := time.Duration(0); err == nil && f.Phase == engine.PhaseStarting && waited < 5*time.Second; waited += 100 * time.Millisecond {
+			time.Sleep(100 * time.Millisecond)
+			f, err = c.Flow(ctx, args[0])
+		}
+		if err == nil && *asJSON {
+			err = printJSON(f)
+		} else if err = said(err, "%s is %s, as job %s", f.Name, statusOf(f.JobStatus), f.JobID); f.Phase == engine.PhaseRetrying {
+			fmt.Println(printable("Cause: " + f.ErrorMessage))
+		}
+		if f.Status == engine.Failed {
+			return errors.New(printable(f.ErrorMessage))
+		}
+		return err
+	})
+}
+
 func stopCommand(h *hub) *cobra.Command {
 	cmd := &cobra.Command{Use: "stop NAME", Short: "Stop a running flow after a last checkpoint", Args: cobra.ExactArgs(1)}
 	return manage(h, cmd, func(ctx context.Context, c *client.Client, name string, _ []string) error {
 		f, err := c.Stop(ctx, name)
 		if err == nil {
 			fmt.Printf("%s is %s\n", printable(name), f.Status)
-			warnOfRetention(f, h.dataDir)
+			warnOfRetention(f, h.where())
 		}
 		return err
 	})
 }
 
 // warnOfRetention tells the user of a flow that has stopped what that costs its source.
-func warnOfRetention(f client.Flow, dataDir string) {
+func warnOfRetention(f client.Flow, where string) {
 	kept := retentionOf(f)
 	if f.RetainedError != "" {
 		kept = "the source may keep data for this flow"
 	}
 	if kept != "" {
 		fmt.Fprintf(os.Stderr, "Warning: %s, and more with every change until the flow runs again, which can fill the source's disk.\n"+
-			"If it is not to run again: runnel flows delete %s --data-dir %s\n", printable(kept), shellWord(f.Name), shellWord(dataDir))
+			"If it is not to run again: runnel flows delete %s %s\n", printable(kept), shellWord(f.Name), where)
 	}
 }
 
@@ -135,8 +162,8 @@ func verifyCommand(h *hub, asJSON *bool) *cobra.Command {
 		}
 		for _, t := range v.Tables {
 			if t.Differing > 0 {
-				return errors.Join(err, fmt.Errorf("the target differs from the source; to mend a table: runnel flows resnapshot %s %s --data-dir %s",
-					shellWord(name), shellWord(t.Table), shellWord(h.dataDir)))
+				return errors.Join(err, fmt.Errorf("the target differs from the source; to mend a table: runnel flows resnapshot %s %s %s",
+					shellWord(name), shellWord(t.Table), h.where()))
 			}
 		}
 		if !v.Equal {

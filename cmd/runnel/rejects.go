@@ -31,13 +31,7 @@ func rejectsCommand(h *hub, asJSON *bool) *cobra.Command {
 			if thenClear && !raw && !*asJSON {
 				return usageError{errors.New("--clear removes the records for good, so it needs --raw or --json, which print them whole")}
 			}
-			opts, show := client.RejectsOptions{PayloadBytes: previewBytes + 1}, printRejects
-			if raw || *asJSON {
-				opts, show = client.RejectsOptions{Raw: raw}, func(r io.Reader) error {
-					_, err := io.Copy(os.Stdout, r)
-					return err
-				}
-			}
+			opts, show := rejectsForm(raw, *asJSON)
 			return h.connect(cmd.Context(), nil, func(c *client.Client) error {
 				end, err := c.Rejects(cmd.Context(), args[0], opts, show)
 				if err != nil || !thenClear {
@@ -51,9 +45,21 @@ func rejectsCommand(h *hub, asJSON *bool) *cobra.Command {
 			})
 		},
 	}
+	cmd.ValidArgsFunction = h.flowNames()
 	cmd.Flags().BoolVar(&raw, "raw", false, "print only the records, verbatim, each followed by a newline")
 	cmd.Flags().BoolVar(&thenClear, "clear", false, "remove the records from the log once they are printed")
 	return cmd
+}
+
+// rejectsForm returns what to ask for, and what prints it.
+func rejectsForm(raw, asJSON bool) (client.RejectsOptions, func(io.Reader) error) {
+	if !raw && !asJSON {
+		return client.RejectsOptions{PayloadBytes: previewBytes + 1}, printRejects
+	}
+	return client.RejectsOptions{Raw: raw}, func(r io.Reader) error {
+		_, err := io.Copy(os.Stdout, r)
+		return err
+	}
 }
 
 func printRejects(r io.Reader) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -45,6 +44,7 @@ func runCommand(h *hub) *cobra.Command {
 }
 
 func run(ctx context.Context, h *hub, path string, f runFlags) error {
+	h.server = "" // whatever the user has signed in to, this runs here
 	// Asked for first, so that a Ctrl-C during the start is a clean stop too.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -85,10 +85,10 @@ func run(ctx context.Context, h *hub, path string, f runFlags) error {
 	log.Info("running", "flow", spec.Name, "dataDir", dataDir)
 	err = watch(ctx, r, signals, &progress{screen: screen, log: log, logEvery: f.logEvery})
 	status := server.JobStatus(r.Status())
-	fmt.Fprintln(os.Stderr, summary(status, h.dataDir))
+	fmt.Fprintln(os.Stderr, summary(status, h.where()))
 	// A killed run must end at once, and asking the source could take seconds.
 	if flow, gone := s.Flow(ctx, iam.Local, spec.Name); gone == nil && status.Status != engine.Killed {
-		warnOfRetention(server.FlowOf(flow, s.Retained(ctx, flow)), h.dataDir)
+		warnOfRetention(server.FlowOf(flow, s.Retained(ctx, flow)), h.where())
 	}
 	if f.json {
 		return errors.Join(err, printJSON(status))
@@ -128,7 +128,7 @@ func watch(ctx context.Context, r *service.Job, signals <-chan os.Signal, p *pro
 	}
 }
 
-func summary(s client.JobStatus, dataDir string) string {
+func summary(s client.JobStatus, where string) string {
 	took := time.Duration(s.EndTime-s.StartTime) * time.Millisecond
 	text := fmt.Sprintf("%s %s after %s: %s", s.Flow, s.Status, roundTime(took), countsOf(s))
 	for _, d := range s.Datasets {
@@ -137,13 +137,7 @@ func summary(s client.JobStatus, dataDir string) string {
 		}
 	}
 	if s.RejectedRows > 0 {
-		text += fmt.Sprintf("\nTo see the rejected records: runnel flows rejects %s --data-dir %s", shellWord(s.Flow), shellWord(dataDir))
+		text += fmt.Sprintf("\nTo see the rejected records: runnel flows rejects %s %s", shellWord(s.Flow), where)
 	}
 	return text
-}
-
-func printJSON(v any) error {
-	enc := json.NewEncoder(os.Stdout)
-	enc.SetEscapeHTML(false)
-	return enc.Encode(v)
 }

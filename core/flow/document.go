@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -40,10 +39,29 @@ func (d Document) List(key string) (items []Document) {
 // Without returns the document without some top-level keys.
 func (d Document) Without(keys ...string) Document { return Document{d.top.without(keys...)} }
 
+// CheckKeys refuses a document that is no mapping, or has other keys than these.
+func (d Document) CheckKeys(known ...string) error {
+	c := &checker{}
+	c.object(d.top, known...)
+	return c.problems.Err()
+}
+
+// Omit returns the document without those items of a top-level list that drop picks.
+func (d Document) Omit(key string, drop func(Document) bool) Document {
+	all := d.top.get(key)
+	if all == nil || all.kind != list {
+		return d
+	}
+	top, kept := d.top.without(), *all
+	kept.items = slices.DeleteFunc(slices.Clone(all.items), func(item *value) bool { return drop(Document{item}) })
+	top.set(key, &kept)
+	return Document{top}
+}
+
 // PlaceOf returns where a field such as "sink.write.mode" is, or else what should hold it.
 func (d Document) PlaceOf(field string) Place {
 	at := d.top.Place
-	d.top.walk("", func(_ string, v *value) {
+	d.top.walk(func(v *value) {
 		if rest, ok := strings.CutPrefix(field, v.Field); ok && len(v.Field) > len(at.Field) && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 			at = v.Place
 		}
@@ -52,45 +70,15 @@ func (d Document) PlaceOf(field string) Place {
 	return at
 }
 
-// walk visits v, which is under key, and all that is in it.
-func (v *value) walk(key string, visit func(key string, v *value)) {
-	visit(key, v)
+// walk visits v and all that is in it.
+func (v *value) walk(visit func(*value)) {
+	visit(v)
 	for _, item := range v.items {
-		item.walk(key, visit)
+		item.walk(visit)
 	}
 	for _, key := range v.keys {
-		v.fields[key].walk(key, visit)
+		v.fields[key].walk(visit)
 	}
-}
-
-// JSON writes the document with its secrets. It reads back as the same document.
-func (d Document) JSON() []byte { return d.top.appendJSON(nil) }
-
-func (v *value) appendJSON(out []byte) []byte {
-	switch {
-	case v.kind == null:
-		return append(out, "null"...)
-	case v.kind == list:
-		out = append(out, '[')
-		for _, item := range v.items {
-			out = append(item.appendJSON(out), ',')
-		}
-		return append(bytes.TrimSuffix(out, []byte(",")), ']')
-	case v.kind == object:
-		out = append(out, '{')
-		for _, key := range v.keys {
-			out = append(v.fields[key].appendJSON(append(appendText(out, key), ':')), ',')
-		}
-		return append(bytes.TrimSuffix(out, []byte(",")), '}')
-	case typeOf(v, &schema{}) == "string":
-		return appendText(out, v.text)
-	}
-	return append(out, v.text...)
-}
-
-func appendText(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // text cannot fail
-	return append(out, quoted...)
 }
 
 // Change is one difference between two documents. A side that lacks the field is nil.
@@ -99,8 +87,9 @@ type Change struct {
 	Old, New json.RawMessage
 }
 
-// Diff lists what d changes of old, with secrets masked. The order of keys is no change.
+// Diff lists what d changes of old, with secrets masked. The order of keys is no change, nor is the name.
 func (d Document) Diff(old Document) []Change {
+	d, old = d.Without("name"), old.Without("name")
 	return diff(nil, Place{}, sides{old.top, old.masked()}, sides{d.top, d.masked()})
 }
 

@@ -25,7 +25,9 @@ func (s *Service) audit(ctx context.Context, who iam.Principal, e audit.Event, e
 	} else if err != nil {
 		return err
 	}
-	s.auditLog.Record(e)
+	if s.auditLog != nil {
+		s.auditLog.Record(e)
+	}
 	return err
 }
 

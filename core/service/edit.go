@@ -276,11 +276,14 @@ func (s *Service) Validate(ctx context.Context, who iam.Principal, name string, 
 
 // prepareDraft validates a spec that is not saved, or without one the flow's own. It returns the flow's owner, if any.
 func (s *Service) prepareDraft(ctx context.Context, who iam.Principal, name string, doc *flow.Document, from string) (*Prepared, string, error) {
-	if _, err := s.own(ctx, false); err != nil {
+	var stored flow.Document
+	var f Flow
+	var found bool
+	if _, err := s.own(ctx, false); err == nil {
+		f, found = s.lookUp(name)
+	} else if doc == nil || !errors.Is(err, ErrNotFound) { // a file can be previewed before there is a data directory
 		return nil, "", err
 	}
-	var stored flow.Document
-	f, found := s.lookUp(name)
 	if found = found && owns(who, f.Owner) && !f.definition.Job; found {
 		origin, err := s.origin(f)
 		if err == nil {
