@@ -218,7 +218,8 @@ func (a *applying) register(ctx context.Context, files []flowFile) (flows []flow
 		case !me.IsAdmin && !file.isFlow():
 			return nil, fmt.Errorf("%s has only connections or catalogs, and only an admin can register those", file.path)
 		case !me.IsAdmin && defines(file):
-			fmt.Fprintf(os.Stderr, "%s keeps its connections and catalogs to itself, as only an admin can register them\n", printable(file.name))
+			fmt.Fprintf(os.Stderr, "Only an admin can register connections and catalogs, so %s uses the server's where their names match, and keeps the others to itself.\n", printable(file.name))
+			file.Document = file.registeredIn(ctx, a.Client)
 		case me.IsAdmin && file.isFlow():
 			file.Document = file.Without("connections", "catalogs")
 		case me.IsAdmin:
