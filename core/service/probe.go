@@ -96,7 +96,7 @@ func (s *Service) probe(ctx context.Context, who iam.Principal, target Probe, ve
 	n.bound.Embedded = stored < 0 && target.Draft == nil
 	ctx, cancel := context.WithTimeout(ctx, probeWait)
 	defer cancel()
-	p, err := n.open(ctx, sdk.Env{Bounded: true, Peek: true, MemoryBytes: sideMemory, DataDir: s.opts.DataDir, Task: sdk.Task{Node: n.ID, Count: 1}})
+	p, err := n.open(ctx, sdk.Env{Bounded: true, Peek: true, MemoryBytes: sideMemory, DataDir: s.opts.DataDir, Task: sdk.Task{Node: r.Name, Count: 1}})
 	if err != nil {
 		return outsideError(ctx, err)
 	}
