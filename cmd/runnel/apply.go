@@ -37,7 +37,9 @@ type applying struct {
 	*client.Client
 	dryRun, start, restart, json bool
 	positions                    string
-	steps                        []step
+	// local says that the hub is a data directory's, whose owner may do all.
+	local bool
+	steps []step
 }
 
 func applyCommand(h *hub, asJSON *bool) *cobra.Command {
@@ -54,7 +56,7 @@ func applyCommand(h *hub, asJSON *bool) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.json = *asJSON
+			a.json, a.local = *asJSON, h.server == ""
 			return h.connect(cmd.Context(), nil, func(c *client.Client) error {
 				a.Client, a.steps = c, []step{}
 				err := a.apply(cmd.Context(), files)
@@ -209,9 +211,11 @@ func (a *applying) register(ctx context.Context, files []flowFile) (flows []flow
 	if !slices.ContainsFunc(files, defines) {
 		return files, nil
 	}
-	me, err := a.Me(ctx)
-	if err != nil {
-		return nil, err
+	me := client.User{IsAdmin: true}
+	if !a.local {
+		if me, err = a.Me(ctx); err != nil {
+			return nil, err
+		}
 	}
 	for _, file := range files {
 		switch {
