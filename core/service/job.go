@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/joblog"
@@ -50,7 +51,7 @@ func (s *Service) open(p *Prepared, run state.Run, untilIdle bool) (*Job, error)
 	}
 	j.Run = engine.Open(engine.Options{
 		Spec: p.Spec, Store: s.node, Launcher: launcher{p}, DataDir: s.opts.DataDir, UntilIdle: untilIdle,
-		Log: p.log, Console: console, Admit: p.admit, Settled: j.settled,
+		Log: p.log, Console: console, Admit: j.admit, Settled: j.settled,
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,6 +143,17 @@ func (j *Job) logProgress() {
 func (j *Job) event() runEvent {
 	p := j.prepared
 	return runEvent{Run: j.Status().Run, sources: p.resources(flow.SourceID), sinks: p.resources(flow.SinkID), errorSinks: p.resources(flow.ErrorSinkID)}
+}
+
+// admit is [Prepared.admit] for a dataset that turns up while the job runs.
+func (j *Job) admit(sink string, d sdk.Dataset) error {
+	p := j.prepared
+	err := p.admit(sink, d)
+	if err != nil {
+		names := tables(p.nodes[sink].settingsOf(d).plan, &d)
+		p.refused(audit.Event{Action: actionWrite, Resource: strings.Join(names, ","), Tables: names}, err)
+	}
+	return err
 }
 
 func (j *Job) settled(recipe operator.Recipe, schema *arrow.Schema) {

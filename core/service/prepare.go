@@ -114,6 +114,7 @@ func (p *Prepared) rebind(n *node) (*flow.Bound, error) {
 	if err != nil {
 		return nil, err
 	} else if err := p.hub.needNode(p.users, n, bound.Reach); err != nil {
+		p.refused(p.event(actionWrite), err)
 		return nil, sdk.Fatalf("%w", err)
 	}
 	return bound, nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/state"
@@ -103,6 +104,11 @@ func (s *Service) needNode(users actors, n *node, reach flow.Reach) error {
 func (p *Prepared) admit(sink string, d sdk.Dataset) error {
 	n := p.nodes[sink]
 	return p.hub.needTables(p.users, n, n.settingsOf(d).plan, &d)
+}
+
+// refused records a right that was found missing with no caller at hand, under whoever started the work.
+func (p *Prepared) refused(e audit.Event, err error) {
+	_ = p.hub.audit(context.Background(), iam.Principal{User: p.users[len(p.users)-1]}, e, err)
 }
 
 // authorize checks all the rights that a flow needs, as far as they can be known now,

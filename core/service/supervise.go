@@ -98,11 +98,13 @@ func (s *Service) resume(name string) error {
 	case !f.Run.Resumes():
 		return s.endIdle(f, f.Run.Status, f.Run.Error)
 	}
-	p, err := s.prepareFlow(ctx, iam.Principal{User: f.Run.User}, f)
+	starter := iam.Principal{User: f.Run.User}
+	p, err := s.prepareFlow(ctx, starter, f)
 	switch {
 	case ctx.Err() != nil && err != nil:
 		return nil
 	case engine.NeedsPerson(err) || errors.Is(err, ErrForbidden):
+		_ = s.audit(ctx, starter, flowEvent(actionWrite, name), err)
 		return s.endIdle(f, engine.Failed, "it cannot go on after the server's restart: "+err.Error())
 	case err != nil:
 		return err

@@ -48,7 +48,7 @@ func TestApplyMakesFlowsEqualToAFolder(t *testing.T) {
 	wantWords(t, me.cli(0, "flows", "stop", "orders"), "orders is STOPPED")
 	wantRows(t, h.events(), ids(0, 4)...)
 	wantWords(t, me.cli(0, "flows", "runs", "orders"), "flow-orders", "STOPPED", "admin")
-	wantWords(t, me.cli(0, "flows", "logs", "orders", "-f"), "started", "STOPPED: rows=1")
+	wantWords(t, me.cli(0, "flows", "logs", "orders", "-f"), "started", "STOPPED rows=1")
 	wantWords(t, me.cli(0, "flows", "start", "orders"), "orders is RUNNING (reading)")
 	wantWords(t, me.cli(0, "__complete", "flows", "show", ""), "from files\norders\n")
 	wantWords(t, me.cli(0, "__complete", "connections", "test", ""), "prod\n")

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
-	"strings"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -186,5 +186,5 @@ func TestEditsThatUndoPositionsAreExplainedFirst(t *testing.T) {
 	h.admin.ok("PUT "+path, obj{"spec": h.spec, "positions": "discard"})
 	move("1")
 	move("0")
-	wantRows(t, h.events(), strings.Fields(strings.Join(append(append(ids(0, 2), ids(10, 13)...), ids(20, 21)...), " "))...)
+	wantRows(t, h.events(), slices.Concat(ids(0, 2), ids(10, 13), ids(20, 21))...)
 }

@@ -68,8 +68,8 @@ func TestPreviewOfADatabaseMakesNoSlot(t *testing.T) {
 
 func TestConnectionsAndCatalogs(t *testing.T) {
 	t.Parallel()
-	h, store, me := startHub(t), testbed.MinIO(t), caller{}
-	me = h.admin
+	h, store := startHub(t), testbed.MinIO(t)
+	me := h.admin
 	db, broker := h.readPostgres("CREATE SCHEMA shop; CREATE TABLE shop.orders (id int PRIMARY KEY)"), h.readKafka(1)
 	lake := obj{"endpoint": store.Endpoint, "accessKey": store.AccessKey, "secretKey": store.SecretKey, "region": store.Region, "pathStyle": true}
 	for id, c := range map[string]struct {

@@ -42,7 +42,7 @@ func TestStartingAndPreviewingNeedEachRight(t *testing.T) {
 		h.grant("ana", granted...)
 	}
 	wantSame(t, "jobs", h.admin.ok("GET /v1/api/job/list", nil).column("jobId"), nil)
-	id := ana.ok("POST "+path+"/start", nil).text("jobId")
+	ana.ok("POST "+path+"/start", nil)
 	ana.await(path, "totalProcessedRows", "1")
 
 	starts := h.admin.ok("GET /admin/audit?user=ana&action=data:Write&limit=2", nil)
@@ -63,7 +63,7 @@ func TestStartingAndPreviewingNeedEachRight(t *testing.T) {
 	h.restart(syscall.SIGTERM)
 	wantWords(t, ana.await(path, "status", "FAILED").text("errorMessage"), "ana lacks connection:Use")
 	h.grant("ana", granted...)
-	id = ana.ok("POST "+path+"/start", nil).text("jobId")
+	id := ana.ok("POST "+path+"/start", nil).text("jobId")
 	reader.want(http.StatusNotFound, "GET /v1/api/job/status/"+id, nil)
 	reader.ok("POST /v1/api/job/kill/"+id, nil).wantFields("killed", "true")
 

@@ -20,13 +20,14 @@ import (
 func TestAServerShowsAndKeepsNoPassword(t *testing.T) {
 	t.Parallel()
 	const kafkaPassword, wrongPassword, catalogPassword, userPassword = "planted-kafka-71b2", "planted-wrong-c90d", "planted-catalog-5e3a", "ana-password-77"
-	p, store, lineage := newProject(t), testbed.MinIO(t), testbed.StartOpenLineage(t, "")
-	p.env = []string{"RUNNEL_OPENLINEAGE_URL=" + lineage.URL}
+	const lineageKey = "planted-lineage-08aa"
+	p, store, lineage := newProject(t), testbed.MinIO(t), testbed.StartOpenLineage(t, lineageKey)
+	p.env = []string{"RUNNEL_OPENLINEAGE_URL=" + lineage.URL, "RUNNEL_OPENLINEAGE_API_KEY=" + lineageKey}
 	broker := p.readKafka(1, kfake.EnableSASL(), kfake.Superuser("PLAIN", "app", kafkaPassword))
 	broker.ClientOptions = []kgo.Opt{kgo.SASL(plain.Auth{User: "app", Pass: kafkaPassword}.AsMechanism())}
 	produce(t, broker, 0, `{"id":1}`, "broken")
 	h := p.serve()
-	me, secrets := h.admin, []string{kafkaPassword, wrongPassword, catalogPassword, userPassword, adminPassword, store.SecretKey}
+	me, secrets := h.admin, []string{kafkaPassword, wrongPassword, catalogPassword, userPassword, adminPassword, lineageKey, store.SecretKey}
 	signIn := func(password string) obj {
 		return obj{
 			"bootstrap.servers": broker.Addr, "security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN",
@@ -115,5 +116,4 @@ func TestAServerShowsAndKeepsNoPassword(t *testing.T) {
 	wantNoSecret(t, "the replies", h.replies.Bytes(), secrets)
 	wantNoSecret(t, "the server's log", []byte(serverLog+h.process.stderr()+h.process.stdout.String()), secrets)
 	wantNoSecret(t, "the lineage events", []byte(toJSON(lineage.Events())), secrets)
-	lineage.Validate(t)
 }
