@@ -119,8 +119,13 @@ type Reject struct {
 	Payload []byte
 	// Dataset is set by a sink; a source's reject belongs to its batch's dataset.
 	Dataset Dataset
+	// Row, in a source's reject, is how many of the batch's rows were read before
+	// it. A [Replayer] must set it, and list a batch's rejects in their order.
+	Row int
+	// Delete, in a source's reject, says that Payload is the key of a deleted row.
+	Delete bool
 	// Rest, in a source's reject, continues a payload too large for memory.
-	// Emit reads it to its end.
+	// Emit reads it to its end. The batch of a [Replayer] has no rows then.
 	Rest io.Reader
 }
 

@@ -91,6 +91,7 @@ func describe(r *Role) (*pb.RoleDescription, error) {
 		{wire.CanAbort, is[Aborter]},
 		{wire.CanScan, is[Scanner]},
 		{wire.CanReload, is[Reloader]},
+		{wire.CanReplay, is[Replayer]},
 		{wire.CanRetain, is[Retainer]},
 	} {
 		if c.has(r.zero) {

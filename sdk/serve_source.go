@@ -67,13 +67,37 @@ func (s *sourceServer) Read(stream pb.SourceService_ReadServer) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 
-	out := &output{stream: stream, layouts: make(chan *pb.Layout, 1)}
+	out := &output{send: stream.Send, stream: stream.Context(), layouts: make(chan *pb.Layout, 1)}
 	assigned := make(chan Split)
 	go func() {
 		defer cancel()
-		out.receive(ctx, assigned)
+		out.receive(ctx, stream, assigned)
 	}()
 	return source.Read(ctx, unbounded(ctx, assigned), out)
+}
+
+func (s *sourceServer) Replay(stream pb.SourceService_ReplayServer) error {
+	replayer, err := opened[Replayer](s.server)
+	if err != nil {
+		return err
+	}
+	req, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	out := &output{
+		send:   func(m *pb.ReadResponse) error { return stream.Send(&pb.ReplayResponse{Read: m}) },
+		stream: stream.Context(), layouts: make(chan *pb.Layout, 1),
+	}
+	go func() {
+		for answer, err := stream.Recv(); err == nil; answer, err = stream.Recv() {
+			out.layouts <- answer.GetLayout()
+		}
+	}()
+	records := wire.Map(req.GetRecords(), func(r *pb.Reject) Reject {
+		return Reject{Source: r.GetSource(), Payload: r.GetPayload(), Delete: r.GetDelete()}
+	})
+	return replayer.Replay(stream.Context(), datasetFromWire(req.GetDataset()), records, out)
 }
 
 // unbounded passes in on through a queue without a limit, so that an answer to
@@ -106,17 +130,18 @@ func unbounded(ctx context.Context, in <-chan Split) <-chan Split {
 	return out
 }
 
-// output is a Read stream as an Output.
+// output is a Read or Replay stream as an Output.
 type output struct {
-	stream    pb.SourceService_ReadServer
+	send      func(*pb.ReadResponse) error
+	stream    context.Context
 	layouts   chan *pb.Layout
 	proposing sync.Mutex
 	sending   sync.Mutex
 }
 
-func (o *output) receive(ctx context.Context, assigned chan<- Split) {
+func (o *output) receive(ctx context.Context, stream pb.SourceService_ReadServer, assigned chan<- Split) {
 	for {
-		req, err := o.stream.Recv()
+		req, err := stream.Recv()
 		if err != nil {
 			return
 		}
@@ -143,7 +168,7 @@ func (o *output) Propose(_ context.Context, d Dataset, s *arrow.Schema) (Layout,
 	o.proposing.Lock()
 	defer o.proposing.Unlock()
 	o.sending.Lock()
-	err = o.stream.Send(&pb.ReadResponse{Proposal: &pb.Proposal{Dataset: datasetToWire(d), Schema: proposed}})
+	err = o.send(&pb.ReadResponse{Proposal: &pb.Proposal{Dataset: datasetToWire(d), Schema: proposed}})
 	o.sending.Unlock()
 	if err != nil {
 		return Layout{}, err
@@ -153,8 +178,8 @@ func (o *output) Propose(_ context.Context, d Dataset, s *arrow.Schema) (Layout,
 	select {
 	case l := <-o.layouts:
 		return layoutFromWire(l)
-	case <-o.stream.Context().Done():
-		return Layout{}, o.stream.Context().Err()
+	case <-o.stream.Done():
+		return Layout{}, o.stream.Err()
 	}
 }
 
@@ -189,7 +214,7 @@ func (o *output) Emit(_ context.Context, b SourceBatch) error {
 		}
 		m.Rejects = nil
 	}
-	return o.stream.Send(m)
+	return o.send(m)
 }
 
 // sendInParts sends rejects, the last of which goes on in rest, ahead of their
@@ -198,7 +223,7 @@ func (o *output) sendInParts(rejects []*pb.Reject, rest io.Reader) error {
 	rejects[len(rejects)-1].Continues = true
 	part := make([]byte, 1<<20)
 	for {
-		if err := o.stream.Send(&pb.ReadResponse{Rejects: rejects, Hold: true}); err != nil {
+		if err := o.send(&pb.ReadResponse{Rejects: rejects, Hold: true}); err != nil {
 			return err
 		}
 		if !rejects[len(rejects)-1].GetContinues() {

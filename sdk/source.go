@@ -8,7 +8,8 @@ import (
 )
 
 // Source reads an outside system. It may also be a [Planner], [Checker],
-// [Discoverer], [Enumerator], [Acker], [Reloader], [Retainer], [Scanner] or io.Closer.
+// [Discoverer], [Enumerator], [Acker], [Reloader], [Replayer], [Retainer], [Scanner]
+// or io.Closer.
 //
 // A source sees no barriers. Each batch carries the positions that follow its
 // rows, so the hub can cut a checkpoint between any two batches, and after a
@@ -148,4 +149,14 @@ type Acker interface {
 	// beside Read, one call at a time, and may come after Read has returned. Acks
 	// can be lost or repeated, so nothing may wait for one.
 	Ack(ctx context.Context, splits []Split) error
+}
+
+// Replayer is a source that can decode its rejected records again. Without it, they
+// cannot be replayed.
+type Replayer interface {
+	// Replay decodes a dataset's records as Read would now, and emits each as one row
+	// or one reject, in their order and without positions. They have their Source,
+	// Payload and Delete. It comes in a process of its own, without a Check, one call
+	// at a time, and should need nothing of the outside system.
+	Replay(ctx context.Context, d Dataset, records []Reject, out Output) error
 }

@@ -21,8 +21,11 @@ type Checkpoint struct {
 	Datasets []Dataset `json:"datasets,omitempty"`
 	// ReloadTaken is the last reload request that the positions hold, or zero.
 	ReloadTaken uint64 `json:"reloadTaken,omitempty"`
-	// Seq is the __seq of the next change.
+	// Seq is the place of the next record, which for a change is its __seq.
 	Seq int64 `json:"seq,omitempty"`
+	// Trail is set if it has changed, and Replay if the rows are from the log of rejects.
+	Trail  *Trail  `json:"trail,omitempty"`
+	Replay *Replay `json:"replay,omitempty"`
 }
 
 // Segment is one task's rejected records of one checkpoint: an immutable file.
@@ -32,7 +35,14 @@ type Segment struct {
 	Name    string `json:"name"`
 	Records int64  `json:"records"`
 	Bytes   int64  `json:"bytes"`
+	// Replayed is how many of its first records have left the log. The error sink may still need them.
+	Replayed int64 `json:"replayed,omitempty"`
+	// Reported says that a replay has put its records back, and that the error sink must not get them twice.
+	Reported bool `json:"reported,omitempty"`
 }
+
+// Kept is the number of its records that are in the log.
+func (s Segment) Kept() int64 { return s.Records - s.Replayed }
 
 // Counts says what became of records. Each record is in one count.
 type Counts struct {

@@ -31,7 +31,7 @@ func (d Dataset) Explain() string {
 	case d.Message != "":
 		return d.Message
 	case d.Rejected > 0:
-		return "changes were rejected: see `runnel flows rejects`, mend their cause, then run `runnel flows resnapshot`"
+		return "changes were rejected: see `runnel flows rejects`, mend their cause, then run `runnel flows replay` or `runnel flows resnapshot`"
 	case d.Stale:
 		return "the target or the flow's operations have changed: run `runnel flows resnapshot`"
 	}

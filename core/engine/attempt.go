@@ -40,6 +40,9 @@ type pipeline struct {
 	timeout time.Duration
 	// flowing says that the source has emitted something in this run.
 	flowing bool
+	// replay is set if the attempts read the log of rejects, and yieldsTo if the last one ended to let such attempts in.
+	replay   *replay
+	yieldsTo replayRequest
 }
 
 // attempt is one epoch of a pipeline.
@@ -112,6 +115,9 @@ func (a *attempt) run(ctx context.Context) error {
 	case reading <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+	if a.replay != nil {
+		return c.replayLog(ctx)
 	}
 	return c.loop(ctx)
 }
@@ -207,7 +213,8 @@ func (a *attempt) openSource(ctx context.Context) error {
 		return err
 	}
 	defer a.watchSource("check")()
-	if a.source, err = a.pipeline.source(ctx, env); err != nil {
+	env.Peek = a.replay != nil
+	if a.source, err = a.pipeline.source(ctx, env); err != nil || a.replay != nil {
 		return err
 	}
 	if err := a.source.Check(ctx); err != nil {

@@ -19,6 +19,7 @@ type control struct {
 	reloads chan struct{}
 	// commits asks for a checkpoint, and takes its outcome.
 	commits chan chan error
+	replays chan replayRequest
 	ended   chan struct{}
 
 	mu        sync.Mutex
@@ -29,7 +30,7 @@ type control struct {
 type Observer func(rows host.Rows)
 
 func newControl() *control {
-	return &control{reloads: make(chan struct{}, 1), commits: make(chan chan error), ended: make(chan struct{})}
+	return &control{reloads: make(chan struct{}, 1), commits: make(chan chan error), replays: make(chan replayRequest), ended: make(chan struct{})}
 }
 
 // ErrEnded says that a run ended while something waited for it.

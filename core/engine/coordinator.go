@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
@@ -39,7 +40,7 @@ type enumeration struct {
 // does "latest" mean the same after a crash.
 func (c *coordinator) start(ctx context.Context) error {
 	var err error
-	if c.task, err = newTask(ctx, c.attempt); err != nil {
+	if c.task, err = newTask(ctx, c.attempt); err != nil || c.replay != nil {
 		return err
 	}
 	c.acks = &acker{attempt: c.attempt, next: make(chan []sdk.Split, 1), done: make(chan struct{})}
@@ -127,6 +128,8 @@ func (c *coordinator) loop(ctx context.Context) error {
 			outcome <- err
 		case <-c.control.reloads:
 			err = c.sendReloads(ctx)
+		case c.yieldsTo = <-c.control.replays:
+			return c.finish(ctx)
 		case <-c.stop:
 			return c.finish(ctx)
 		case <-read:
@@ -207,6 +210,9 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 	if len(cut.Rejects) > 0 {
 		c.rejects.changed()
 	}
+	for _, file := range cut.stale {
+		_ = os.Remove(file) // else the next attempt does
+	}
 	if len(cut.Tokens) > 0 {
 		if err := c.committer.commit(ctx, sdk.Checkpoint{Generation: c.generation, Epoch: c.id.Epoch, N: cut.N}, cut.Tokens); err != nil {
 			return err
@@ -214,6 +220,9 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 	}
 	c.progressed = c.progressed || len(cut.positions) > 0
 	c.meter.update(func(s *Status) { s.Checkpoint, s.CheckpointTook = cut.N, time.Since(began) })
+	if c.replay != nil {
+		return nil
+	}
 
 	c.step("ack", cut.N)
 	c.acks.send(c.tracker.Splits())

@@ -105,6 +105,11 @@ func (s *statuses) rejected(d sdk.Dataset, changes int64) {
 	})
 }
 
+// replaying takes back what was counted for changes that are about to be tried again.
+func (s *statuses) replaying(d sdk.Dataset, changes int64) {
+	s.update(d, func(d *checkpoint.Dataset) { d.Rejected = max(d.Rejected-changes, 0) })
+}
+
 // refused follows the state, which has counted a transaction's refusals by itself.
 func (s *statuses) refused(counts map[string]int64) {
 	s.mu.Lock()

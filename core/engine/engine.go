@@ -4,7 +4,8 @@
 // A [Run] is a series of attempts. Each has an epoch and plugin processes of its
 // own, starts from the last decided checkpoint, and ends at its first error. An
 // attempt has a task, which handles batches, and a coordinator, which cuts
-// checkpoints between them: stage, decide, commit, ack.
+// checkpoints between them: stage, decide, commit, ack. A replay of rejected records
+// is a series of attempts too, between two of the run's or while the flow is stopped.
 package engine
 
 import (
@@ -46,6 +47,8 @@ type Source interface {
 	Read(ctx context.Context, splits <-chan sdk.Split, out host.Output) error
 	Ack(ctx context.Context, splits []sdk.Split) error
 	Reload(ctx context.Context, req sdk.ReloadRequest) error
+	Replays() bool
+	Replay(ctx context.Context, d sdk.Dataset, records []sdk.Reject, out host.Output) error
 	Close()
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
@@ -47,6 +49,7 @@ func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 		_, err := p.attempt(ctx)
 		if err == nil {
 			delay = r.firstDelay
+			r.dropReplayed()
 			r.rejects.changed()
 			continue
 		} else if ctx.Err() != nil {
@@ -74,17 +77,9 @@ const (
 	cursorVersion = 1
 )
 
-// cursor is a place in the log of rejects.
-type cursor struct {
-	// Whole is the Seq of the last segment read to its end.
-	Whole uint64 `json:"whole"`
-	// Records is how many were read of the one after it.
-	Records int64 `json:"records,omitempty"`
-}
-
 // decodeCursor gives the log's start for no position. A newer version never gets
 // here, as the state machine refuses to resume from it.
-func decodeCursor(position []byte) (c cursor) {
+func decodeCursor(position []byte) (c checkpoint.Cursor) {
 	if len(position) > 0 {
 		_, _ = sdk.DecodeState(position, cursorVersion, &c)
 	}
@@ -115,6 +110,11 @@ func (logSource) Discover(context.Context) ([]sdk.Dataset, error) { return nil, 
 func (logSource) Ack(context.Context, []sdk.Split) error          { return nil }
 func (logSource) Reload(context.Context, sdk.ReloadRequest) error { return nil }
 func (logSource) Close()                                          {}
+func (logSource) Replays() bool                                   { return false }
+
+func (logSource) Replay(context.Context, sdk.Dataset, []sdk.Reject, host.Output) error {
+	return errors.ErrUnsupported
+}
 
 func (s logSource) Splits(_ context.Context, req sdk.SplitsRequest) (result sdk.SplitsResult, _ error) {
 	if req.Restored.Initial {
@@ -131,13 +131,13 @@ func (s logSource) Read(ctx context.Context, splits <-chan sdk.Split, out host.O
 		return ctx.Err()
 	}
 	rows := array.NewRecordBuilder(memory.DefaultAllocator, errorSchema)
-	var at cursor
+	var at, sent checkpoint.Cursor
 	size := 0
 	flush := func() error {
-		if size == 0 {
+		if at == sent {
 			return nil
 		}
-		size = 0
+		size, sent = 0, at
 		encoded, err := host.EncodeRows(sdk.Batch{Dataset: split.Dataset, Record: rows.NewRecordBatch()})
 		if err != nil {
 			return err
@@ -146,6 +146,9 @@ func (s logSource) Read(ctx context.Context, splits <-chan sdk.Split, out host.O
 	}
 	var payload bytes.Buffer
 	err := s.log.each(decodeCursor(split.Position), func(e Entry) error {
+		if at = e.after; e.reported {
+			return nil
+		}
 		payload.Reset()
 		if _, err := payload.ReadFrom(io.LimitReader(e.Payload, longestPayload+1)); err != nil {
 			return err
@@ -159,7 +162,7 @@ func (s logSource) Read(ctx context.Context, splits <-chan sdk.Split, out host.O
 			size += len(text)
 		}
 		rows.Field(5).(*array.Int64Builder).Append(e.Time)
-		if at = e.after; size < errorBatchBytes {
+		if size < errorBatchBytes {
 			return nil
 		}
 		return flush()

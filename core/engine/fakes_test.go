@@ -192,6 +192,11 @@ func (s *fakeSource) Check(context.Context) error {
 func (*fakeSource) Discover(context.Context) ([]sdk.Dataset, error) { return nil, nil }
 func (*fakeSource) Reload(context.Context, sdk.ReloadRequest) error { return nil }
 func (*fakeSource) Close()                                          {}
+func (*fakeSource) Replays() bool                                   { return false }
+
+func (*fakeSource) Replay(context.Context, sdk.Dataset, []sdk.Reject, host.Output) error {
+	return errors.ErrUnsupported
+}
 
 func position(id int64) []byte { return strconv.AppendInt(nil, id, 10) }
 

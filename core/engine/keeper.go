@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,11 +12,18 @@ import (
 	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/reject"
 	"github.com/runnelhq/runnel/sdk"
-	"github.com/runnelhq/runnel/sdk/host"
 )
 
 // warnEvery is how often the log shows an example of each reason.
 const warnEvery = 10 * time.Second
+
+// rejected is a record on its way into the log, or a part of one.
+type rejected struct {
+	reject.Header
+	payload []byte
+	// continues says that the next part holds more of the payload.
+	continues bool
+}
 
 // keeper writes a task's rejects into the segment of the coming checkpoint.
 type keeper struct {
@@ -32,7 +41,7 @@ type keeper struct {
 	// inside says that a record's payload goes on, and dropping that it is not kept.
 	inside, dropping bool
 	// late holds a sink's refusals that came while inside.
-	late      []host.RejectPart
+	late      []rejected
 	warned    map[string]time.Time
 	discarded bool
 }
@@ -42,7 +51,7 @@ func newKeeper(a *attempt) *keeper {
 }
 
 // keep takes rejects from the source or the operators.
-func (k *keeper) keep(parts []host.RejectPart) error {
+func (k *keeper) keep(parts []rejected) error {
 	if len(parts) == 0 {
 		return nil
 	}
@@ -61,14 +70,29 @@ func (k *keeper) refused(r sdk.Reject) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.rejectsInHub.Store(true)
+	row := rejected{payload: r.Payload, Header: reject.Header{
+		Place: k.restored.StartSeq, Form: reject.Refused, Reason: r.Reason, Error: r.Error, Source: r.Source, Dataset: r.Dataset,
+	}}
 	if k.inside {
-		k.late = append(k.late, host.RejectPart{Reject: r})
+		k.late = append(k.late, row)
 		return nil
 	}
-	return k.write([]host.RejectPart{{Reject: r}}, -1)
+	return k.write([]rejected{row}, -1)
 }
 
-func (k *keeper) write(parts []host.RejectPart, processed int64) error {
+// restore takes a record that a replay has left as it was.
+func (k *keeper) restore(h reject.Header, payload io.Reader) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.discarded {
+		return context.Canceled
+	} else if err := k.open(); err != nil {
+		return err
+	}
+	return k.segment.Copy(h, payload)
+}
+
+func (k *keeper) write(parts []rejected, processed int64) error {
 	if k.discarded {
 		return context.Canceled
 	}
@@ -76,16 +100,16 @@ func (k *keeper) write(parts []host.RejectPart, processed int64) error {
 	now := time.Now()
 	for _, part := range parts {
 		if !k.inside {
-			if err := k.begin(part.Reject, now); err != nil {
+			if err := k.begin(part.Header, now); err != nil {
 				return err
 			}
 			counts.Rejected[part.Reason]++
 		}
-		k.inside = part.Continues
+		k.inside = part.continues
 		if k.dropping {
 			continue
 		}
-		k.segment.Payload(part.Payload)
+		k.segment.Payload(part.payload)
 		if !k.inside {
 			k.segment.End()
 		}
@@ -95,11 +119,11 @@ func (k *keeper) write(parts []host.RejectPart, processed int64) error {
 	return nil
 }
 
-func (k *keeper) begin(r sdk.Reject, now time.Time) error {
+func (k *keeper) begin(r reject.Header, now time.Time) error {
 	if k.rejects == nil {
 		return sdk.Fatalf("it cannot take a rejected record: %s", r.Error)
 	}
-	k.dropping = k.opts.Spec.DropRejects && k.full()
+	k.dropping = k.opts.Spec.DropRejects && k.replay == nil && k.full()
 	if now.Sub(k.warned[r.Reason]) >= warnEvery {
 		k.warned[r.Reason] = now
 		message := "rejected a record"
@@ -111,16 +135,21 @@ func (k *keeper) begin(r sdk.Reject, now time.Time) error {
 	if k.dropping {
 		return nil
 	}
+	if err := k.open(); err != nil {
+		return err
+	}
+	r.Time = cmp.Or(r.Time, now.UnixMilli())
+	k.segment.Begin(r)
+	return nil
+}
+
+func (k *keeper) open() (err error) {
 	if k.segment == nil {
 		// Epochs never repeat within a flow, so neither does this name.
-		var err error
-		if k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-%s-%d.rejects", k.id.Epoch, k.name, k.segments)); err != nil {
-			return err
-		}
+		k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-%s-%d.rejects", k.id.Epoch, k.name, k.segments))
 		k.segments++
 	}
-	k.segment.Begin(reject.Header{Time: now.UnixMilli(), Reason: r.Reason, Error: r.Error, Source: r.Source})
-	return nil
+	return err
 }
 
 func (k *keeper) full() bool {
@@ -157,7 +186,7 @@ func (k *keeper) awaitRoom(ctx context.Context, checkpointNow func()) error {
 		}
 		if !paused {
 			k.meter.update(func(s *Status) { s.Phase = PhasePaused })
-			k.log.Warn(fmt.Sprintf("paused, as the log of rejects holds %d MB: move them to a file with "+
+			k.log.Warn(fmt.Sprintf("paused, as the log of rejects holds %d MB: mend their cause and run `runnel flows replay`; or move them to a file with "+
 				"`runnel flows rejects %s --raw --clear > FILE`; or raise rejectLog.maxMb, or add a working errorSink", spec.RejectLogBytes>>20, spec.Name))
 			checkpointNow()
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,7 @@ func OpenRejects(store Store, dataDir, name string) *Rejects {
 }
 
 // segments returns the log, and how far the error sink has taken it.
-func (r *Rejects) segments() (log []checkpoint.Segment, taken cursor, uncommitted bool) {
+func (r *Rejects) segments() (log []checkpoint.Segment, taken checkpoint.Cursor, uncommitted bool) {
 	r.store.View(func(s *state.State) {
 		f := s.Flows[r.flow]
 		log = slices.Clone(f.Rejects)
@@ -104,7 +105,7 @@ func (r *Rejects) Drop(through uint64) (records int64, err error) {
 		return 0, err
 	}
 	for _, segment := range log {
-		records += segment.Records
+		records += segment.Kept()
 		_ = os.Remove(filepath.Join(r.dir, segment.Name)) // else the next sweep does
 	}
 	r.changed()
@@ -116,7 +117,9 @@ type Entry struct {
 	reject.Header
 	// Payload is valid until the function that was given the entry returns.
 	Payload io.Reader
-	after   cursor
+	after   checkpoint.Cursor
+	// reported says that the error sink is not to get it.
+	reported bool
 }
 
 // End returns the Seq of the log's last segment, for Drop.
@@ -126,9 +129,35 @@ func (r *Rejects) End() (seq uint64) {
 }
 
 // Each calls visit for every record, oldest first, until it returns an error.
-func (r *Rejects) Each(visit func(Entry) error) error { return r.each(cursor{}, visit) }
+func (r *Rejects) Each(visit func(Entry) error) error { return r.eachKept(math.MaxUint64, visit) }
 
-func (r *Rejects) each(from cursor, visit func(Entry) error) error {
+func (r *Rejects) eachKept(through uint64, visit func(Entry) error) error {
+	log, _, _ := r.segments()
+	for _, segment := range log {
+		if segment.Seq > through || !isKept(segment) {
+			continue
+		}
+		if err := r.eachOf(segment, segment.Replayed, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isKept(s checkpoint.Segment) bool { return s.Kept() > 0 }
+
+// lastKept returns the Seq of the last segment with a record that is not replayed, or zero.
+func lastKept(log []checkpoint.Segment) uint64 {
+	for _, segment := range slices.Backward(log) {
+		if isKept(segment) {
+			return segment.Seq
+		}
+	}
+	return 0
+}
+
+// each is for the error sink, so it visits replayed records too.
+func (r *Rejects) each(from checkpoint.Cursor, visit func(Entry) error) error {
 	log, _, _ := r.segments()
 	for _, segment := range log {
 		if segment.Seq <= from.Whole {
@@ -148,7 +177,7 @@ func (r *Rejects) each(from cursor, visit func(Entry) error) error {
 func (r *Rejects) eachOf(segment checkpoint.Segment, skip int64, visit func(Entry) error) error {
 	in, err := reject.Open(r.dir, segment)
 	if errors.Is(err, fs.ErrNotExist) {
-		if log, _, _ := r.segments(); !slices.Contains(log, segment) {
+		if log, _, _ := r.segments(); !slices.ContainsFunc(log, func(s checkpoint.Segment) bool { return s.Seq == segment.Seq }) {
 			return nil // dropped meanwhile
 		}
 	}
@@ -166,11 +195,11 @@ func (r *Rejects) eachOf(segment checkpoint.Segment, skip int64, visit func(Entr
 		if n <= skip {
 			continue
 		}
-		after := cursor{Whole: segment.Seq - 1, Records: n}
+		after := checkpoint.Cursor{Whole: segment.Seq - 1, Records: n}
 		if n == segment.Records {
-			after = cursor{Whole: segment.Seq}
+			after = checkpoint.Cursor{Whole: segment.Seq}
 		}
-		if err := visit(Entry{Header: header, Payload: in, after: after}); err != nil {
+		if err := visit(Entry{Header: header, Payload: in, after: after, reported: segment.Reported}); err != nil {
 			return err
 		}
 	}

@@ -164,19 +164,25 @@ func (r *Run) Execute(ctx context.Context) error {
 // retry repeats attempts until one ends well, or in a way that needs a person.
 func (r *Run) retry(ctx context.Context) error {
 	spec := r.opts.Spec
-	p := r.pipeline(flow.SinkID, &r.meter)
+	p := r.mainPipeline(&r.meter)
 	if fresh := r.Status().Fresh; fresh != "" {
 		p.fresh, p.incarnation = true, fresh
 	}
-	p.bounded, p.stop, p.rejects = r.opts.UntilIdle, r.stop, r.rejects
-	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
-	p.control = r.control
+	p.bounded = r.opts.UntilIdle
+	r.dropReplayed()
 
 	delay := r.firstDelay
 	for retries := int64(0); ; retries++ {
 		// An attempt that starts after a stop only finishes the last checkpoint.
 		ending := isClosed(r.stop)
 		progressed, err := p.attempt(ctx)
+		if request := p.yieldsTo; request != nil {
+			p.yieldsTo = nil
+			if r.serveReplay(ctx, request); err == nil && ctx.Err() == nil {
+				retries--
+				continue
+			}
+		}
 		uncommitted := r.fallBack()
 		switch {
 		case err == nil || ctx.Err() != nil || NeedsPerson(err):
@@ -196,6 +202,8 @@ func (r *Run) retry(ctx context.Context) error {
 		select {
 		case <-time.After(delay):
 			delay = min(2*delay, longestDelay)
+		case request := <-r.control.replays:
+			r.serveReplay(ctx, request)
 		case <-r.stop:
 		case <-ctx.Done():
 			return err
@@ -216,6 +224,13 @@ func (r *Run) fallBack() (uncommitted bool) {
 		}
 	})
 	return uncommitted
+}
+
+func (r *Run) mainPipeline(m *meter) *pipeline {
+	p := r.pipeline(flow.SinkID, m)
+	p.stop, p.rejects, p.control = r.stop, r.rejects, r.control
+	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
+	return p
 }
 
 func (r *Run) pipeline(sink string, m *meter) *pipeline {

@@ -25,6 +25,8 @@ const (
 	PhaseRetrying = "retrying"
 	// PhasePaused waits for room in the log of rejects.
 	PhasePaused = "paused"
+	// PhaseReplaying reads the log of rejects in place of the source.
+	PhaseReplaying = "replaying"
 	// PhaseSuspended waits for its server to come back.
 	PhaseSuspended = "suspended"
 )

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/reject"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
@@ -45,7 +47,10 @@ type task struct {
 	at     map[string][]byte
 	moved  map[string]sdk.Position
 	counts checkpoint.Counts
-	// seq is the __seq of the next change.
+	trail  *reject.Trail
+	// replayed is how far a replay has come since the last cut.
+	replayed *checkpoint.Replay
+	// seq is the place of the next record.
 	seq         int64
 	reloadTaken uint64
 	wrote       bool
@@ -73,6 +78,9 @@ func newTask(ctx context.Context, a *attempt) (*task, error) {
 		Progress: a.noteProgress,
 	}
 	var err error
+	if t.trail, err = reject.OpenTrail(filepath.Join(a.dir, "trail", a.sinkID), a.restored.Trail, a.id.Epoch, a.opts.Spec.RejectLogBytes); err != nil {
+		return nil, err
+	}
 	if a.shape.Sink.Spooled {
 		t.writer = &spooler{attempt: a, ctx: ctx, hurry: t.hurry}
 		a.committer.refused = func(byDataset map[string]int64) {
@@ -169,15 +177,17 @@ func (t *task) Emit(ctx context.Context, b host.SourceBatch) error {
 	return t.inTurn(ctx, b.Hold, func() error { return t.handle(ctx, b) })
 }
 
+// contain is deferred. Checking every offset of every batch would cost more than the
+// operators do. So a damaged one can make them panic, which must cost this flow alone.
+func (t *task) contain(err *error, batchOf any) {
+	if p := recover(); p != nil {
+		t.log.Debug("panic", "stack", string(debug.Stack()))
+		*err = sdk.Fatalf("cannot handle a batch of %s from plugin %s: %v", batchOf, t.shape.Source.Plugin, p)
+	}
+}
+
 func (t *task) handle(ctx context.Context, b host.SourceBatch) (err error) {
-	// Checking every offset of every batch would cost more than the operators do. So
-	// a damaged one can make them panic, which must cost this flow alone.
-	defer func() {
-		if p := recover(); p != nil {
-			t.log.Debug("panic", "stack", string(debug.Stack()))
-			err = sdk.Fatalf("cannot handle a batch of %s from plugin %s: %v", b.Dataset, t.shape.Source.Plugin, p)
-		}
-	}()
+	defer t.contain(&err, b.Dataset)
 	if n := len(b.Rejects); n > 0 && b.Rejects[n-1].Continues && !b.Hold {
 		return t.misbehaved(errors.New("it left a rejected record unfinished"))
 	}
@@ -192,11 +202,12 @@ func (t *task) handle(ctx context.Context, b host.SourceBatch) (err error) {
 		}
 		b.Event = sdk.NoEvent
 	}
-	if err := t.keep(b.Dataset, b.Rejects); err != nil {
+	o := t.place(b)
+	if err := t.keep(b.Dataset, sourceRejects(b, o), o); err != nil {
 		return err
 	}
 	if b.Count > 0 {
-		if err := t.passRows(ctx, b, &counts); err != nil {
+		if err := t.passRows(ctx, b, o, &counts); err != nil {
 			return err
 		}
 	}
@@ -223,21 +234,6 @@ func (t *task) advance(positions []sdk.Position) {
 			}
 		}
 	}
-}
-
-// keep stores a dataset's rejects.
-func (t *task) keep(d sdk.Dataset, rejects []host.RejectPart) error {
-	if len(rejects) == 0 {
-		return nil
-	}
-	var whole int64
-	for _, part := range rejects {
-		if !part.Continues {
-			whole++
-		}
-	}
-	t.statuses.rejected(d, whole)
-	return t.keeper.keep(rejects)
 }
 
 func (t *task) write(rows host.Rows, target *arrow.Schema, counts *checkpoint.Counts) error {
@@ -276,6 +272,8 @@ func (t *task) stage() (sdk.Token, error) {
 type cut struct {
 	checkpoint.Checkpoint
 	positions map[string]sdk.Position
+	// stale lists files that are of no use once it is decided.
+	stale []string
 }
 
 // barrier stages all that the task has handled. It returns nil if that is nothing,
@@ -294,7 +292,7 @@ func (t *task) barrier(ctx context.Context, force, last bool) (*cut, error) {
 }
 
 func (t *task) cut(force bool) (*cut, error) {
-	if !force && !t.wrote && len(t.moved) == 0 && t.counts.IsZero() && t.keeper.isEmpty() && t.statuses.isEmpty() && t.reloadTaken == 0 {
+	if !force && !t.wrote && len(t.moved) == 0 && t.counts.IsZero() && t.keeper.isEmpty() && t.statuses.isEmpty() && t.reloadTaken == 0 && t.replayed == nil {
 		return nil, nil
 	}
 	t.step("stage", t.n)
@@ -318,7 +316,10 @@ func (t *task) cut(force bool) (*cut, error) {
 	if c.Schemas, err = t.changedSchemas(); err != nil {
 		return nil, err
 	}
-	c.Counts = t.counts.Plus(rejected)
+	if err := t.sealTrail(c); err != nil {
+		return nil, err
+	}
+	c.Counts, c.Replay, t.replayed = t.counts.Plus(rejected), t.replayed, nil
 	c.Datasets, c.ReloadTaken, c.Seq = t.statuses.take(), t.reloadTaken, t.seq
 	t.n, t.reloadTaken = t.n+1, 0
 	t.moved, t.counts, t.wrote = map[string]sdk.Position{}, checkpoint.Counts{}, false

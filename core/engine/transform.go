@@ -2,33 +2,24 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/sdk"
-	"github.com/runnelhq/runnel/sdk/format"
 	"github.com/runnelhq/runnel/sdk/host"
 )
 
 // stamped numbers a batch's rows, or its event.
-func (t *task) stamped(b sdk.Batch, rows int64) operator.Input {
-	in := operator.Input{Batch: b, Seq: t.seq, Now: time.Now().UnixMicro()}
-	t.seq += rows
-	return in
+func stamped(b sdk.Batch, first int64) operator.Input {
+	return operator.Input{Batch: b, Seq: first, Now: time.Now().UnixMicro()}
 }
 
 // passRows runs a batch through its dataset's operators to the sink. Where they
 // would change nothing, its body is not even decoded.
-func (t *task) passRows(ctx context.Context, b host.SourceBatch, counts *checkpoint.Counts) error {
+func (t *task) passRows(ctx context.Context, b host.SourceBatch, o order, counts *checkpoint.Counts) error {
 	route, err := t.route(ctx, b.Rows)
 	if err != nil {
 		return err
@@ -38,14 +29,14 @@ func (t *task) passRows(ctx context.Context, b host.SourceBatch, counts *checkpo
 			return t.misbehaved(errors.New("it sent changes that its plan does not list"))
 		}
 	}
-	if route.Chain.Identity() && !route.Nowhere {
+	if route.Chain.Identity() && !route.Nowhere && !t.trail.Active() {
 		return t.write(b.Rows, route.Target.Schema, counts)
 	}
 	in, err := b.Batch()
 	if err != nil {
 		return t.misbehaved(err)
 	}
-	result, err := route.Chain.Run(t.stamped(in, b.Count))
+	result, err := route.Chain.Run(stamped(in, o.row(0)))
 	if err != nil {
 		return sdk.Fatalf("dataset %s: %w", b.Dataset, err)
 	}
@@ -53,7 +44,10 @@ func (t *task) passRows(ctx context.Context, b host.SourceBatch, counts *checkpo
 	if route.Nowhere {
 		result = failAll(result)
 	}
-	if err := t.rejectRows(b, in.Record, result.Failed, route.Target.Misfit); err != nil {
+	if err := t.rejectRows(b, in, o, result.Failed, route.Target.Misfit); err != nil {
+		return err
+	}
+	if err := t.mark(b.Dataset, route.Chain, result, o); err != nil {
 		return err
 	}
 	rows := b.Rows
@@ -80,7 +74,8 @@ func (t *task) passEvent(b host.Rows, counts *checkpoint.Counts) error {
 		if b.Event != sdk.Truncate {
 			return nil
 		}
-		row, err := operator.TruncateRow(t.stamped(event, 1), target)
+		row, err := operator.TruncateRow(stamped(event, t.seq), target)
+		t.seq++
 		if err != nil {
 			return sdk.Fatalf("cannot append the truncation of %s: %w", b.Dataset, err)
 		}
@@ -98,61 +93,7 @@ var errNoColumns = errors.New("the target does not exist yet, and the record has
 // failAll turns a result's good rows into failed ones.
 func failAll(r operator.Result) operator.Result {
 	for i := range int(r.Record.NumRows()) {
-		row := i
-		if r.Rows != nil {
-			row = int(r.Rows[i])
-		}
-		r.Failed = append(r.Failed, operator.RowError{Row: row, Reason: sdk.ReasonSchemaMismatch, Err: errNoColumns})
+		r.Failed = append(r.Failed, operator.RowError{Row: inputRow(r, i), Reason: sdk.ReasonSchemaMismatch, Err: errNoColumns})
 	}
 	return operator.Result{Failed: r.Failed}
-}
-
-// rejectRows keeps failed rows: verbatim if the source sent its records along,
-// and otherwise as JSON.
-func (t *task) rejectRows(b host.SourceBatch, in arrow.RecordBatch, failed []operator.RowError, misfit sdk.Misfit) error {
-	if len(failed) == 0 {
-		return nil
-	}
-	raw, err := b.Raw()
-	if err != nil {
-		return t.misbehaved(err)
-	}
-	encoder := format.NewRowEncoder(in.Schema())
-	rejects := make([]host.RejectPart, len(failed))
-	for i, f := range failed {
-		r := sdk.Reject{Reason: f.Reason, Error: f.Err.Error(), Source: b.Dataset.String()}
-		if raw != nil {
-			r.Source, r.Payload = raw.Column(0).(*array.String).Value(f.Row), raw.Column(1).(*array.Binary).Value(f.Row)
-		} else {
-			r.Payload = asJSON(encoder, b.Rows, in, f.Row)
-		}
-		if misfit == sdk.MisfitFail && f.Reason == sdk.ReasonSchemaMismatch {
-			return sdk.Fatalf("%s: %w, and the sink is set to fail on that", r.Source, f.Err)
-		}
-		rejects[i].Reject = r
-	}
-	return t.keep(b.Dataset, rejects)
-}
-
-// asJSON writes a row. A change also says what it is, which cells it lacks, and what the row was.
-func asJSON(encoder *format.RowEncoder, b host.Rows, in arrow.RecordBatch, row int) []byte {
-	if len(b.Kinds) == 0 {
-		return encoder.AppendRow(nil, in, row)
-	}
-	out := fmt.Appendf(nil, `{%q:%q,`, operator.OpColumn, operator.Op(b.Kinds[row]))
-	var absent []string
-	for column, cells := range b.Absent {
-		if bitutil.BitIsSet(cells, row) {
-			absent = append(absent, column)
-		}
-	}
-	if len(absent) > 0 {
-		slices.Sort(absent)
-		names, _ := json.Marshal(absent)
-		out = fmt.Appendf(out, `"__absent":%s,`, names)
-	}
-	if row > 0 && b.Kinds[row-1] == sdk.UpdateBefore {
-		out = append(encoder.AppendRow(append(out, `"__before":`...), in, row-1), ',')
-	}
-	return append(out, encoder.AppendRow(nil, in, row)[1:]...)
 }

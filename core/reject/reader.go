@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -80,23 +81,44 @@ func (r *Reader) Next() (Header, error) {
 		return Header{}, io.EOF
 	}
 	r.left, r.inside, r.crc = r.left-1, true, 0
-	ms, err := binary.ReadUvarint(summed{r})
-	if err != nil {
-		return Header{}, r.damaged(err)
-	}
-	h := Header{Time: int64(ms)}
-	for _, text := range []*string{&h.Reason, &h.Error, &h.Source} {
-		size, err := binary.ReadUvarint(summed{r})
-		if err != nil || size > longestText {
-			return Header{}, r.damaged(errors.New("a header is cut short or too long"))
-		}
-		data := make([]byte, size)
-		if _, err := io.ReadFull(summed{r}, data); err != nil {
+	var numbers [3]uint64
+	var err error
+	for i := range numbers {
+		if numbers[i], err = binary.ReadUvarint(summed{r}); err != nil {
 			return Header{}, r.damaged(err)
 		}
-		*text = strings.ToValidUTF8(string(data), "\uFFFD")
+	}
+	h := Header{Time: int64(numbers[0]), Place: int64(numbers[1]), Form: Form(numbers[2])}
+	short, row := h.texts()
+	for _, text := range short {
+		if *text, err = r.text(longestText); err != nil {
+			return Header{}, err
+		}
+		*text = strings.ToValidUTF8(*text, "\uFFFD")
+	}
+	for _, text := range row {
+		if *text, err = r.text(math.MaxInt32); err != nil {
+			return Header{}, err
+		}
 	}
 	return h, nil
+}
+
+// text takes memory only for bytes that are there, whatever the length says.
+func (r *Reader) text(longest uint64) (string, error) {
+	size, err := binary.ReadUvarint(summed{r})
+	if err != nil || size > longest {
+		return "", r.damaged(errors.New("a header is cut short or too long"))
+	}
+	var text []byte
+	for left := int(size); left > 0; left -= longestText {
+		at := len(text)
+		text = append(text, make([]byte, min(left, longestText))...)
+		if _, err := io.ReadFull(summed{r}, text[at:]); err != nil {
+			return "", r.damaged(err)
+		}
+	}
+	return string(text), nil
 }
 
 // Read reads the current record's payload.

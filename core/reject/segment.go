@@ -5,10 +5,10 @@
 // decided checkpoints, so each record is in it exactly once; any other file in the
 // folder was left by a crash.
 //
-// A segment is the line "runnel-rejects 1", then its records. A record is its time
-// in epoch ms (a uvarint); its reason, error and source; its payload in any number
-// of parts; an empty part; and the CRC-32C of all that, little-endian. Each text
-// and part is a uvarint length and that many bytes.
+// A segment is the line "runnel-rejects 2", then its records. A record is its time,
+// place and form (uvarints); the texts of its [Header], in their order; its payload in
+// any number of parts; an empty part; and the CRC-32C of all that, little-endian. Each
+// text and part is a uvarint length and that many bytes.
 package reject
 
 import (
@@ -17,36 +17,62 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/internal/durable"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 const (
 	magic   = "runnel-rejects "
-	version = "1\n"
-	// longestText bounds a record's reason, error and source.
+	version = "2\n"
+	// longestText bounds a record's texts, but for those of its row.
 	longestText = 16 << 10
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// Form says how far a record had come, and so where a replay takes it up.
+type Form uint8
+
+// The forms of a rejected record.
+const (
+	// Record is the source's own, verbatim. Tombstone is one that is the key of a deleted row.
+	Record Form = iota
+	Tombstone
+	// Row is a row or a change of a source that has no records. Its payload is only for people.
+	Row
+	// Refused is a sink's account of a row, after the operations.
+	Refused
+)
+
 // Header is all of a rejected record but its payload.
 type Header struct {
 	// Time is in epoch ms.
-	Time                  int64
+	Time int64
+	// Place orders it among the flow's rows. Of a Refused one, it says only which incarnation read it.
+	Place                 int64
+	Form                  Form
 	Reason, Error, Source string
+	Dataset               sdk.Dataset
+	// These are the parts of a Row's batch, as package host gives them.
+	RowHeader, RowBody string
+}
+
+func (h *Header) texts() (short, row []*string) {
+	return []*string{&h.Reason, &h.Error, &h.Source, &h.Dataset.Namespace, &h.Dataset.Name}, []*string{&h.RowHeader, &h.RowBody}
 }
 
 // Writer writes one segment. Its first error is kept until Seal.
 type Writer struct {
-	file    *os.File
-	buffer  *bufio.Writer
-	crc     uint32
-	segment checkpoint.Segment
-	scratch []byte
+	file          *os.File
+	buffer        *bufio.Writer
+	crc           uint32
+	segment       checkpoint.Segment
+	scratch, part []byte
 }
 
 // Create starts a segment in dir.
@@ -72,10 +98,16 @@ func (w *Writer) write(p []byte) {
 // Begin starts a record.
 func (w *Writer) Begin(h Header) {
 	w.crc = 0
-	w.scratch = binary.AppendUvarint(w.scratch[:0], uint64(h.Time))
-	for _, text := range []string{h.Reason, h.Error, h.Source} {
-		text = text[:min(len(text), longestText)]
-		w.scratch = append(binary.AppendUvarint(w.scratch, uint64(len(text))), text...)
+	w.scratch = w.scratch[:0]
+	for _, number := range []int64{h.Time, h.Place, int64(h.Form)} {
+		w.scratch = binary.AppendUvarint(w.scratch, uint64(number))
+	}
+	short, row := h.texts()
+	for _, text := range short {
+		*text = (*text)[:min(len(*text), longestText)]
+	}
+	for _, text := range append(short, row...) {
+		w.scratch = append(binary.AppendUvarint(w.scratch, uint64(len(*text))), *text...)
 	}
 	w.write(w.scratch)
 }
@@ -93,6 +125,23 @@ func (w *Writer) End() {
 	w.write([]byte{0})
 	w.write(binary.LittleEndian.AppendUint32(w.scratch[:0], w.crc))
 	w.segment.Records++
+}
+
+// Copy adds a whole record. It returns only the errors of payload.
+func (w *Writer) Copy(h Header, payload io.Reader) error {
+	if w.part == nil {
+		w.part = make([]byte, 64<<10)
+	}
+	w.Begin(h)
+	for {
+		n, err := payload.Read(w.part)
+		if w.Payload(w.part[:n]); errors.Is(err, io.EOF) {
+			w.End()
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 }
 
 // Bytes is the segment's size so far.
@@ -115,13 +164,17 @@ func (w *Writer) Discard() {
 
 // Sweep removes the files of dir that are not in the log. No task may be writing.
 func Sweep(dir string, log []checkpoint.Segment) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
 	keep := make(map[string]bool, len(log))
 	for _, segment := range log {
 		keep[segment.Name] = true
+	}
+	return sweep(dir, keep)
+}
+
+func sweep(dir string, keep map[string]bool) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
 	}
 	for _, e := range entries {
 		if !keep[e.Name()] {

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 type record struct {
@@ -46,7 +48,11 @@ func TestRecordsComeBackWholeOrDamageIsReported(t *testing.T) {
 		}
 		var want []record
 		for range rapid.IntRange(1, 5).Draw(t, "records") {
-			r := record{Header: Header{rapid.Int64Min(0).Draw(t, "time"), "reason", rapid.String().Draw(t, "error"), "t-0@1"}}
+			r := record{Header: Header{
+				Time: rapid.Int64Min(0).Draw(t, "time"), Place: rapid.Int64Min(0).Draw(t, "place"), Form: Row,
+				Reason: "reason", Error: rapid.String().Draw(t, "error"), Source: "t-0@1", Dataset: sdk.Dataset{Namespace: "s", Name: "t"},
+				RowHeader: "\xff", RowBody: strings.Repeat("\xfe", rapid.IntRange(0, 3*longestText).Draw(t, "row")),
+			}}
 			w.Begin(r.Header)
 			for _, part := range rapid.SliceOfN(rapid.SliceOf(rapid.Byte()), 0, 3).Draw(t, "parts") {
 				w.Payload(part)
@@ -88,7 +94,7 @@ func TestSweepKeepsTheLog(t *testing.T) {
 }
 
 func FuzzReader(f *testing.F) {
-	f.Add([]byte(magic+version+"\x01\x01a\x00\x00\x02hi\x00\x00\x00\x00\x00"), int64(1))
+	f.Add([]byte(magic+version+"\x01\x01\x00\x01a\x00\x00\x00\x00\x00\x00\x02hi\x00\x00\x00\x00\x00"), int64(1))
 	f.Fuzz(func(t *testing.T, data []byte, records int64) {
 		if got, err := readAll(data, records); err == nil && int64(len(got)) != records {
 			t.Fatalf("read %d of %d records without an error", len(got), records)

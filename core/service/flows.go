@@ -90,7 +90,7 @@ func describe(all *state.State, name string) Flow {
 		f.Shape, f.Total, f.Checkpoint, f.Datasets = p.Shape, p.Counts, max(p.Decided, 1)-1, p.Datasets
 	}
 	for _, segment := range stored.Rejects {
-		f.KeptRejects += segment.Records
+		f.KeptRejects += segment.Kept()
 	}
 	return f
 }

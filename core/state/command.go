@@ -156,8 +156,14 @@ func (f *Flow) reload(c *Reload) error {
 	if p == nil || !p.Shape.Source.Reloads {
 		return errors.New("the flow's source cannot reload single datasets; to start over, run it with --fresh")
 	}
-	if c.Request.ID > f.LastReload {
-		f.LastReload, p.Reloads = c.Request.ID, append(p.Reloads, c.Request)
+	request := c.Request
+	// A replay may have taken the id meanwhile.
+	if i := slices.IndexFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID == request.ID }); i >= 0 &&
+		!slices.ContainsFunc(p.Reloads[i:], func(r sdk.ReloadRequest) bool { return slices.Equal(r.Datasets, request.Datasets) }) {
+		request.ID = f.LastReload + 1
+	}
+	if request.ID > f.LastReload {
+		f.LastReload, p.Reloads = request.ID, append(p.Reloads, request)
 	}
 	return nil
 }
@@ -167,7 +173,7 @@ func (f *Flow) begin(c *Begin) error {
 	if p == nil || c.Fresh && p.Incarnation != c.Incarnation {
 		next := &Pipeline{Incarnation: c.Incarnation, Fresh: c.Fresh}
 		if p != nil {
-			next.Epoch, next.Seq = p.Epoch, p.Seq
+			next.Epoch, next.Seq, next.StartSeq = p.Epoch, p.Seq, p.Seq
 		}
 		p, f.Discard = next, f.Discard && !c.Fresh
 	} else if err := p.canResume(c.Shape); err != nil {
@@ -230,10 +236,13 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	}
 	p.Decided++
 	p.Source.Apply(c.Source)
-	p.Counts, p.Datasets, p.Seq = p.Counts.Plus(c.Counts), p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
+	p.Datasets, p.Seq = p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
 	p.Reloads = slices.DeleteFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID <= c.ReloadTaken })
-	if d.JobID == f.LastRun.JobID {
-		f.LastRun.Counts = f.LastRun.Counts.Plus(c.Counts)
+	if c.Trail != nil {
+		p.Trail = *c.Trail
+	}
+	if c.Replay != nil {
+		f.replayed(p, c.N, *c.Replay)
 	}
 	if p.Schemas == nil {
 		p.Schemas = map[string][]byte{}
@@ -243,16 +252,8 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 		p.Staged, p.Uncommitted = sdk.Checkpoint{Generation: generation, Epoch: d.Epoch, N: c.N}, c.Tokens
 		p.StagedBy = d.JobID
 	}
-	f.keep(c.Rejects)
+	f.account(p, c.N, d.JobID, c.Counts, c.Rejects)
 	return nil
-}
-
-func (f *Flow) keep(rejects []checkpoint.Segment) {
-	for _, segment := range rejects {
-		f.LastSegment++
-		segment.Seq = f.LastSegment
-		f.Rejects = append(f.Rejects, segment)
-	}
 }
 
 func (f *Flow) refused(c *Refused) error {
@@ -269,11 +270,8 @@ func (f *Flow) committed(c *Committed) error {
 		return err
 	}
 	if r := p.Refused; r != nil {
-		f.keep(r.Rejects)
-		p.Counts, p.Datasets = p.Counts.Plus(r.Counts), p.Datasets.WithRejected(r.Datasets)
-		if p.StagedBy == f.LastRun.JobID {
-			f.LastRun.Counts = f.LastRun.Counts.Plus(r.Counts)
-		}
+		f.account(p, c.N, p.StagedBy, r.Counts, r.Rejects)
+		p.Datasets = p.Datasets.WithRejected(r.Datasets)
 	}
 	p.Uncommitted, p.Refused = nil, nil
 	return nil

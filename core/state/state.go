@@ -75,8 +75,12 @@ type Pipeline struct {
 	Datasets checkpoint.Datasets `json:"datasets,omitempty"`
 	// Reloads holds the requests that no checkpoint does yet.
 	Reloads []sdk.ReloadRequest `json:"reloads,omitempty"`
-	// Seq, like Epoch, goes on from one incarnation to the next.
-	Seq int64 `json:"seq,omitempty"`
+	// Seq, like Epoch, goes on from one incarnation to the next. StartSeq is what it was when this one began.
+	Seq      int64            `json:"seq,omitempty"`
+	StartSeq int64            `json:"startSeq,omitempty"`
+	Trail    checkpoint.Trail `json:"trail,omitzero"`
+	// Replay is the last one. Neither it nor Trail is changed in place.
+	Replay *Replay `json:"replay,omitempty"`
 }
 
 // Refusals are the rows that a transactional sink left out of a checkpoint.

@@ -217,7 +217,7 @@ func (d *jsonDecoder) giveUp(records []int) {
 // batch returns the outcome of the last pass.
 func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 	b := sdk.SourceBatch{Batch: sdk.Batch{Dataset: d.dataset}}
-	for _, f := range d.faults {
+	for before, f := range d.faults {
 		record, origin := c.Values[f.index], string(c.Origin(nil, f.index))
 		reject := sdk.Reject{Source: origin}
 		if f.kind == faultSize {
@@ -234,7 +234,7 @@ func (d *jsonDecoder) batch(c Chunk) (sdk.SourceBatch, error) {
 		if c.isDelete(f.index) {
 			reject.Error = "cannot delete the row of this tombstone's key: " + reject.Error
 		}
-		reject.Payload = record
+		reject.Payload, reject.Row, reject.Delete = record, f.index-before, c.isDelete(f.index)
 		b.Rejects = append(b.Rejects, reject)
 	}
 	if d.rows > 0 {

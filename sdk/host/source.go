@@ -51,7 +51,10 @@ type RejectPart struct {
 }
 
 func rejectFromWire(r *pb.Reject) sdk.Reject {
-	return sdk.Reject{Reason: r.GetReason(), Error: r.GetError(), Source: r.GetSource(), Payload: r.GetPayload(), Dataset: datasetFromWire(r.GetDataset())}
+	return sdk.Reject{
+		Reason: r.GetReason(), Error: r.GetError(), Source: r.GetSource(), Payload: r.GetPayload(),
+		Dataset: datasetFromWire(r.GetDataset()), Row: int(r.GetRow()), Delete: r.GetDelete(),
+	}
 }
 
 func splitToWire(s sdk.Split) *pb.Split {
@@ -114,9 +117,35 @@ func (p *Plugin) Read(ctx context.Context, splits <-chan sdk.Split, out Output) 
 		_ = stream.Send(m)
 	}
 	go assign(ctx, splits, send)
+	return p.deliver(ctx, stream.Recv, out, func(l *pb.Layout) { send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: l}}) })
+}
 
-	for {
+// Replays reports whether the plugin's role is an [sdk.Replayer].
+func (p *Plugin) Replays() bool { return p.can(wire.CanReplay) }
+
+// Replay is [sdk.Replayer.Replay]. An error from out is returned as it is.
+func (p *Plugin) Replay(ctx context.Context, d sdk.Dataset, records []sdk.Reject, out Output) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := p.source.Replay(ctx)
+	if err != nil {
+		return p.failed(err)
+	}
+	// As in Read, the next Recv returns the cause of a failed send.
+	_ = stream.Send(&pb.ReplayRequest{Dataset: datasetToWire(d), Records: wire.Map(records, func(r sdk.Reject) *pb.Reject {
+		return &pb.Reject{Source: wire.Text(r.Source), Payload: r.Payload, Delete: r.Delete}
+	})})
+	receive := func() (*pb.ReadResponse, error) {
 		m, err := stream.Recv()
+		return m.GetRead(), err
+	}
+	return p.deliver(ctx, receive, out, func(l *pb.Layout) { _ = stream.Send(&pb.ReplayRequest{Layout: l}) })
+}
+
+// deliver passes a stream's proposals and batches to out, until it ends.
+func (p *Plugin) deliver(ctx context.Context, receive func() (*pb.ReadResponse, error), out Output, send func(*pb.Layout)) error {
+	for {
+		m, err := receive()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -148,7 +177,7 @@ func assign(ctx context.Context, splits <-chan sdk.Split, send func(*pb.ReadRequ
 	}
 }
 
-func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send func(*pb.ReadRequest)) error {
+func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send func(*pb.Layout)) error {
 	proposed, err := wire.DecodeSchema(m.GetSchema())
 	if err != nil {
 		return p.malformed(err)
@@ -157,7 +186,7 @@ func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send fu
 	}
 	l, err := out.Propose(ctx, datasetFromWire(m.GetDataset()), proposed)
 	if refusal, ok := errors.AsType[*sdk.Refusal](err); ok {
-		send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: &pb.Layout{Refusal: wire.Text(refusal.Reason)}}})
+		send(&pb.Layout{Refusal: wire.Text(refusal.Reason)})
 		return nil
 	} else if err != nil {
 		return err
@@ -166,10 +195,10 @@ func (p *Plugin) answer(ctx context.Context, m *pb.Proposal, out Output, send fu
 	if err != nil {
 		return err
 	}
-	send(&pb.ReadRequest{Message: &pb.ReadRequest_Layout{Layout: &pb.Layout{
+	send(&pb.Layout{
 		Schema: schema, KeepRaw: l.KeepRaw, KeepUntyped: l.KeepUntyped, Misfit: pb.Misfit(l.Misfit),
 		Needs: &pb.Needs{Keys: l.Needs.Keys, Whole: l.Needs.Whole, Before: l.Needs.Before, Latest: l.Needs.Latest, Reload: l.Needs.Reload},
-	}}})
+	})
 	return nil
 }
 

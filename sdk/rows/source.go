@@ -65,6 +65,10 @@ func (s *source[P]) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.O
 	}
 }
 
+func (s *source[P]) Replay(ctx context.Context, d sdk.Dataset, records []sdk.Reject, out sdk.Output) error {
+	return format.ReplayJSON(ctx, s.decoding, d, records, out)
+}
+
 // Read polls one split as [Source] does, for a source that has methods of its own.
 func Read[P any](ctx context.Context, env *sdk.Env, c format.Config, split sdk.Split, out sdk.Output, poll func(ctx context.Context, from P, emit Emit[P]) error) error {
 	if field := hiddenField(reflect.TypeFor[P]()); field != "" {

@@ -34,6 +34,7 @@ const (
 	CanAbort    = "abort"
 	CanScan     = "scan"
 	CanReload   = "reload"
+	CanReplay   = "replay"
 	CanRetain   = "retain"
 )
 

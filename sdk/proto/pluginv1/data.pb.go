@@ -410,7 +410,11 @@ type Reject struct {
 	// `payload` and `continues`.
 	Continues bool `protobuf:"varint,5,opt,name=continues,proto3" json:"continues,omitempty"`
 	// Set by a sink; a source's reject belongs to its batch's dataset.
-	Dataset       *Dataset `protobuf:"bytes,6,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	Dataset *Dataset `protobuf:"bytes,6,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	// Set by a source: how many of the batch's rows it read before this record.
+	Row int64 `protobuf:"varint,7,opt,name=row,proto3" json:"row,omitempty"`
+	// Set by a source: the payload is the key of a deleted row.
+	Delete        bool `protobuf:"varint,8,opt,name=delete,proto3" json:"delete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +491,20 @@ func (x *Reject) GetDataset() *Dataset {
 	return nil
 }
 
+func (x *Reject) GetRow() int64 {
+	if x != nil {
+		return x.Row
+	}
+	return 0
+}
+
+func (x *Reject) GetDelete() bool {
+	if x != nil {
+		return x.Delete
+	}
+	return false
+}
+
 // The gRPC status of a failed call says what the hub does next:
 // INVALID_ARGUMENT is a wrong setting and carries this detail,
 // FAILED_PRECONDITION needs a person, and every other code is retried.
@@ -554,14 +572,16 @@ const file_runnel_plugin_v1_data_proto_rawDesc = "" +
 	"\x05event\x18\x05 \x01(\x0e2\x17.runnel.plugin.v1.EventR\x05event\x12\x14\n" +
 	"\x05times\x18\x06 \x03(\x10R\x05times\x12\x1d\n" +
 	"\n" +
-	"event_time\x18\a \x01(\x03R\teventTime\"\xbb\x01\n" +
+	"event_time\x18\a \x01(\x03R\teventTime\"\xe5\x01\n" +
 	"\x06Reject\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x16\n" +
 	"\x06source\x18\x03 \x01(\tR\x06source\x12\x18\n" +
 	"\apayload\x18\x04 \x01(\fR\apayload\x12\x1c\n" +
 	"\tcontinues\x18\x05 \x01(\bR\tcontinues\x123\n" +
-	"\adataset\x18\x06 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\"\"\n" +
+	"\adataset\x18\x06 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x12\x10\n" +
+	"\x03row\x18\a \x01(\x03R\x03row\x12\x16\n" +
+	"\x06delete\x18\b \x01(\bR\x06delete\"\"\n" +
 	"\fFieldProblem\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path*\x9b\x01\n" +
 	"\aRowKind\x12\x18\n" +

@@ -1211,6 +1211,112 @@ func (*ReloadResponse) Descriptor() ([]byte, []int) {
 	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{16}
 }
 
+// The first message has the records; each later one answers a proposal.
+type ReplayRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dataset       *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	Records       []*Reject              `protobuf:"bytes,2,rep,name=records,proto3" json:"records,omitempty"`
+	Layout        *Layout                `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayRequest) Reset() {
+	*x = ReplayRequest{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayRequest) ProtoMessage() {}
+
+func (x *ReplayRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayRequest.ProtoReflect.Descriptor instead.
+func (*ReplayRequest) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReplayRequest) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
+func (x *ReplayRequest) GetRecords() []*Reject {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ReplayRequest) GetLayout() *Layout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+type ReplayResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A proposal, or a batch with only rows and rejects.
+	Read          *ReadResponse `protobuf:"bytes,1,opt,name=read,proto3" json:"read,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayResponse) Reset() {
+	*x = ReplayResponse{}
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayResponse) ProtoMessage() {}
+
+func (x *ReplayResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_runnel_plugin_v1_source_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayResponse.ProtoReflect.Descriptor instead.
+func (*ReplayResponse) Descriptor() ([]byte, []int) {
+	return file_runnel_plugin_v1_source_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReplayResponse) GetRead() *ReadResponse {
+	if x != nil {
+		return x.Read
+	}
+	return nil
+}
+
 var File_runnel_plugin_v1_source_proto protoreflect.FileDescriptor
 
 const file_runnel_plugin_v1_source_proto_rawDesc = "" +
@@ -1299,18 +1405,25 @@ const file_runnel_plugin_v1_source_proto_rawDesc = "" +
 	"\rReloadRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x125\n" +
 	"\bdatasets\x18\x02 \x03(\v2\x19.runnel.plugin.v1.DatasetR\bdatasets\"\x10\n" +
-	"\x0eReloadResponse*\x9a\x01\n" +
+	"\x0eReloadResponse\"\xaa\x01\n" +
+	"\rReplayRequest\x123\n" +
+	"\adataset\x18\x01 \x01(\v2\x19.runnel.plugin.v1.DatasetR\adataset\x122\n" +
+	"\arecords\x18\x02 \x03(\v2\x18.runnel.plugin.v1.RejectR\arecords\x120\n" +
+	"\x06layout\x18\x03 \x01(\v2\x18.runnel.plugin.v1.LayoutR\x06layout\"D\n" +
+	"\x0eReplayResponse\x122\n" +
+	"\x04read\x18\x01 \x01(\v2\x1e.runnel.plugin.v1.ReadResponseR\x04read*\x9a\x01\n" +
 	"\fDatasetState\x12\x1d\n" +
 	"\x19DATASET_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DATASET_STATE_LOADING\x10\x01\x12\x1b\n" +
 	"\x17DATASET_STATE_STREAMING\x10\x02\x12\x18\n" +
 	"\x14DATASET_STATE_PARKED\x10\x03\x12\x19\n" +
-	"\x15DATASET_STATE_REMOVED\x10\x042\xb8\x02\n" +
+	"\x15DATASET_STATE_REMOVED\x10\x042\x89\x03\n" +
 	"\rSourceService\x12K\n" +
 	"\x06Splits\x12\x1f.runnel.plugin.v1.SplitsRequest\x1a .runnel.plugin.v1.SplitsResponse\x12I\n" +
 	"\x04Read\x12\x1d.runnel.plugin.v1.ReadRequest\x1a\x1e.runnel.plugin.v1.ReadResponse(\x010\x01\x12B\n" +
 	"\x03Ack\x12\x1c.runnel.plugin.v1.AckRequest\x1a\x1d.runnel.plugin.v1.AckResponse\x12K\n" +
-	"\x06Reload\x12\x1f.runnel.plugin.v1.ReloadRequest\x1a .runnel.plugin.v1.ReloadResponseB/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
+	"\x06Reload\x12\x1f.runnel.plugin.v1.ReloadRequest\x1a .runnel.plugin.v1.ReloadResponse\x12O\n" +
+	"\x06Replay\x12\x1f.runnel.plugin.v1.ReplayRequest\x1a .runnel.plugin.v1.ReplayResponse(\x010\x01B/Z-github.com/runnelhq/runnel/sdk/proto/pluginv1b\x06proto3"
 
 var (
 	file_runnel_plugin_v1_source_proto_rawDescOnce sync.Once
@@ -1325,7 +1438,7 @@ func file_runnel_plugin_v1_source_proto_rawDescGZIP() []byte {
 }
 
 var file_runnel_plugin_v1_source_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_runnel_plugin_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_runnel_plugin_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_runnel_plugin_v1_source_proto_goTypes = []any{
 	(DatasetState)(0),      // 0: runnel.plugin.v1.DatasetState
 	(*Split)(nil),          // 1: runnel.plugin.v1.Split
@@ -1345,50 +1458,58 @@ var file_runnel_plugin_v1_source_proto_goTypes = []any{
 	(*AckResponse)(nil),    // 15: runnel.plugin.v1.AckResponse
 	(*ReloadRequest)(nil),  // 16: runnel.plugin.v1.ReloadRequest
 	(*ReloadResponse)(nil), // 17: runnel.plugin.v1.ReloadResponse
-	nil,                    // 18: runnel.plugin.v1.Restored.StateEntry
-	nil,                    // 19: runnel.plugin.v1.SplitsResponse.SetStateEntry
-	(*Dataset)(nil),        // 20: runnel.plugin.v1.Dataset
-	(Misfit)(0),            // 21: runnel.plugin.v1.Misfit
-	(*BatchHeader)(nil),    // 22: runnel.plugin.v1.BatchHeader
-	(*Reject)(nil),         // 23: runnel.plugin.v1.Reject
+	(*ReplayRequest)(nil),  // 18: runnel.plugin.v1.ReplayRequest
+	(*ReplayResponse)(nil), // 19: runnel.plugin.v1.ReplayResponse
+	nil,                    // 20: runnel.plugin.v1.Restored.StateEntry
+	nil,                    // 21: runnel.plugin.v1.SplitsResponse.SetStateEntry
+	(*Dataset)(nil),        // 22: runnel.plugin.v1.Dataset
+	(Misfit)(0),            // 23: runnel.plugin.v1.Misfit
+	(*BatchHeader)(nil),    // 24: runnel.plugin.v1.BatchHeader
+	(*Reject)(nil),         // 25: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_source_proto_depIdxs = []int32{
-	20, // 0: runnel.plugin.v1.Split.dataset:type_name -> runnel.plugin.v1.Dataset
+	22, // 0: runnel.plugin.v1.Split.dataset:type_name -> runnel.plugin.v1.Dataset
 	4,  // 1: runnel.plugin.v1.SplitsRequest.restored:type_name -> runnel.plugin.v1.Restored
 	1,  // 2: runnel.plugin.v1.SplitsRequest.finished:type_name -> runnel.plugin.v1.Split
-	18, // 3: runnel.plugin.v1.Restored.state:type_name -> runnel.plugin.v1.Restored.StateEntry
+	20, // 3: runnel.plugin.v1.Restored.state:type_name -> runnel.plugin.v1.Restored.StateEntry
 	1,  // 4: runnel.plugin.v1.Restored.active:type_name -> runnel.plugin.v1.Split
 	1,  // 5: runnel.plugin.v1.SplitsResponse.add:type_name -> runnel.plugin.v1.Split
-	19, // 6: runnel.plugin.v1.SplitsResponse.set_state:type_name -> runnel.plugin.v1.SplitsResponse.SetStateEntry
+	21, // 6: runnel.plugin.v1.SplitsResponse.set_state:type_name -> runnel.plugin.v1.SplitsResponse.SetStateEntry
 	1,  // 7: runnel.plugin.v1.ReadRequest.assign:type_name -> runnel.plugin.v1.Split
 	7,  // 8: runnel.plugin.v1.ReadRequest.no_more_splits:type_name -> runnel.plugin.v1.NoMoreSplits
 	9,  // 9: runnel.plugin.v1.ReadRequest.layout:type_name -> runnel.plugin.v1.Layout
-	20, // 10: runnel.plugin.v1.Proposal.dataset:type_name -> runnel.plugin.v1.Dataset
-	21, // 11: runnel.plugin.v1.Layout.misfit:type_name -> runnel.plugin.v1.Misfit
+	22, // 10: runnel.plugin.v1.Proposal.dataset:type_name -> runnel.plugin.v1.Dataset
+	23, // 11: runnel.plugin.v1.Layout.misfit:type_name -> runnel.plugin.v1.Misfit
 	10, // 12: runnel.plugin.v1.Layout.needs:type_name -> runnel.plugin.v1.Needs
-	20, // 13: runnel.plugin.v1.DatasetStatus.dataset:type_name -> runnel.plugin.v1.Dataset
+	22, // 13: runnel.plugin.v1.DatasetStatus.dataset:type_name -> runnel.plugin.v1.Dataset
 	0,  // 14: runnel.plugin.v1.DatasetStatus.state:type_name -> runnel.plugin.v1.DatasetState
-	22, // 15: runnel.plugin.v1.ReadResponse.header:type_name -> runnel.plugin.v1.BatchHeader
+	24, // 15: runnel.plugin.v1.ReadResponse.header:type_name -> runnel.plugin.v1.BatchHeader
 	2,  // 16: runnel.plugin.v1.ReadResponse.positions:type_name -> runnel.plugin.v1.Position
-	23, // 17: runnel.plugin.v1.ReadResponse.rejects:type_name -> runnel.plugin.v1.Reject
+	25, // 17: runnel.plugin.v1.ReadResponse.rejects:type_name -> runnel.plugin.v1.Reject
 	12, // 18: runnel.plugin.v1.ReadResponse.lag:type_name -> runnel.plugin.v1.Lag
 	8,  // 19: runnel.plugin.v1.ReadResponse.proposal:type_name -> runnel.plugin.v1.Proposal
 	11, // 20: runnel.plugin.v1.ReadResponse.statuses:type_name -> runnel.plugin.v1.DatasetStatus
 	1,  // 21: runnel.plugin.v1.AckRequest.splits:type_name -> runnel.plugin.v1.Split
-	20, // 22: runnel.plugin.v1.ReloadRequest.datasets:type_name -> runnel.plugin.v1.Dataset
-	3,  // 23: runnel.plugin.v1.SourceService.Splits:input_type -> runnel.plugin.v1.SplitsRequest
-	6,  // 24: runnel.plugin.v1.SourceService.Read:input_type -> runnel.plugin.v1.ReadRequest
-	14, // 25: runnel.plugin.v1.SourceService.Ack:input_type -> runnel.plugin.v1.AckRequest
-	16, // 26: runnel.plugin.v1.SourceService.Reload:input_type -> runnel.plugin.v1.ReloadRequest
-	5,  // 27: runnel.plugin.v1.SourceService.Splits:output_type -> runnel.plugin.v1.SplitsResponse
-	13, // 28: runnel.plugin.v1.SourceService.Read:output_type -> runnel.plugin.v1.ReadResponse
-	15, // 29: runnel.plugin.v1.SourceService.Ack:output_type -> runnel.plugin.v1.AckResponse
-	17, // 30: runnel.plugin.v1.SourceService.Reload:output_type -> runnel.plugin.v1.ReloadResponse
-	27, // [27:31] is the sub-list for method output_type
-	23, // [23:27] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	22, // 22: runnel.plugin.v1.ReloadRequest.datasets:type_name -> runnel.plugin.v1.Dataset
+	22, // 23: runnel.plugin.v1.ReplayRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	25, // 24: runnel.plugin.v1.ReplayRequest.records:type_name -> runnel.plugin.v1.Reject
+	9,  // 25: runnel.plugin.v1.ReplayRequest.layout:type_name -> runnel.plugin.v1.Layout
+	13, // 26: runnel.plugin.v1.ReplayResponse.read:type_name -> runnel.plugin.v1.ReadResponse
+	3,  // 27: runnel.plugin.v1.SourceService.Splits:input_type -> runnel.plugin.v1.SplitsRequest
+	6,  // 28: runnel.plugin.v1.SourceService.Read:input_type -> runnel.plugin.v1.ReadRequest
+	14, // 29: runnel.plugin.v1.SourceService.Ack:input_type -> runnel.plugin.v1.AckRequest
+	16, // 30: runnel.plugin.v1.SourceService.Reload:input_type -> runnel.plugin.v1.ReloadRequest
+	18, // 31: runnel.plugin.v1.SourceService.Replay:input_type -> runnel.plugin.v1.ReplayRequest
+	5,  // 32: runnel.plugin.v1.SourceService.Splits:output_type -> runnel.plugin.v1.SplitsResponse
+	13, // 33: runnel.plugin.v1.SourceService.Read:output_type -> runnel.plugin.v1.ReadResponse
+	15, // 34: runnel.plugin.v1.SourceService.Ack:output_type -> runnel.plugin.v1.AckResponse
+	17, // 35: runnel.plugin.v1.SourceService.Reload:output_type -> runnel.plugin.v1.ReloadResponse
+	19, // 36: runnel.plugin.v1.SourceService.Replay:output_type -> runnel.plugin.v1.ReplayResponse
+	32, // [32:37] is the sub-list for method output_type
+	27, // [27:32] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_source_proto_init() }
@@ -1408,7 +1529,7 @@ func file_runnel_plugin_v1_source_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_plugin_v1_source_proto_rawDesc), len(file_runnel_plugin_v1_source_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

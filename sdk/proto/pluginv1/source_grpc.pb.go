@@ -23,6 +23,7 @@ const (
 	SourceService_Read_FullMethodName   = "/runnel.plugin.v1.SourceService/Read"
 	SourceService_Ack_FullMethodName    = "/runnel.plugin.v1.SourceService/Ack"
 	SourceService_Reload_FullMethodName = "/runnel.plugin.v1.SourceService/Reload"
+	SourceService_Replay_FullMethodName = "/runnel.plugin.v1.SourceService/Replay"
 )
 
 // SourceServiceClient is the client API for SourceService service.
@@ -41,6 +42,9 @@ type SourceServiceClient interface {
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
 	// Asks that datasets be read again. It comes before the first Splits, or beside Read.
 	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
+	// Decodes rejected records again, in a process that does not Read. The plugin
+	// ends the stream when each has become a row or a reject.
+	Replay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReplayRequest, ReplayResponse], error)
 }
 
 type sourceServiceClient struct {
@@ -94,6 +98,19 @@ func (c *sourceServiceClient) Reload(ctx context.Context, in *ReloadRequest, opt
 	return out, nil
 }
 
+func (c *sourceServiceClient) Replay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReplayRequest, ReplayResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SourceService_ServiceDesc.Streams[1], SourceService_Replay_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReplayRequest, ReplayResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SourceService_ReplayClient = grpc.BidiStreamingClient[ReplayRequest, ReplayResponse]
+
 // SourceServiceServer is the server API for SourceService service.
 // All implementations must embed UnimplementedSourceServiceServer
 // for forward compatibility.
@@ -110,6 +127,9 @@ type SourceServiceServer interface {
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
 	// Asks that datasets be read again. It comes before the first Splits, or beside Read.
 	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
+	// Decodes rejected records again, in a process that does not Read. The plugin
+	// ends the stream when each has become a row or a reject.
+	Replay(grpc.BidiStreamingServer[ReplayRequest, ReplayResponse]) error
 	mustEmbedUnimplementedSourceServiceServer()
 }
 
@@ -131,6 +151,9 @@ func (UnimplementedSourceServiceServer) Ack(context.Context, *AckRequest) (*AckR
 }
 func (UnimplementedSourceServiceServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+}
+func (UnimplementedSourceServiceServer) Replay(grpc.BidiStreamingServer[ReplayRequest, ReplayResponse]) error {
+	return status.Error(codes.Unimplemented, "method Replay not implemented")
 }
 func (UnimplementedSourceServiceServer) mustEmbedUnimplementedSourceServiceServer() {}
 func (UnimplementedSourceServiceServer) testEmbeddedByValue()                       {}
@@ -214,6 +237,13 @@ func _SourceService_Reload_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SourceService_Replay_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(SourceServiceServer).Replay(&grpc.GenericServerStream[ReplayRequest, ReplayResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SourceService_ReplayServer = grpc.BidiStreamingServer[ReplayRequest, ReplayResponse]
+
 // SourceService_ServiceDesc is the grpc.ServiceDesc for SourceService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -238,6 +268,12 @@ var SourceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Read",
 			Handler:       _SourceService_Read_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Replay",
+			Handler:       _SourceService_Replay_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

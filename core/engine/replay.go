@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/flow"
+	"github.com/runnelhq/runnel/core/state"
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// replayTries is how often a replay is tried without getting any further. Someone waits for it.
+const replayTries = 4
+
+// replay is one pass over the log of rejects, as far as that reached when it began.
+//
+// It has attempts of its own in the flow's pipeline, which read the log in place of the
+// source. So nothing else is written meanwhile, its plugins meet the target as it is now,
+// and the checkpoint that decides a record's row takes the record out of the log. Nothing
+// else is remembered: after a crash, what is left of the log is still to be replayed.
+type replay struct {
+	id       string
+	through  uint64
+	reported bool
+	done     bool
+}
+
+// replayRequest takes the outcome of a replay.
+type replayRequest chan replayOutcome
+
+type replayOutcome struct {
+	tally checkpoint.Tally
+	err   error
+}
+
+// Replay sends the kept rejects through the running flow, which reads nothing meanwhile.
+// The run goes on whatever becomes of that, and the replay does if ctx ends. It returns
+// [ErrEnded] if the run ended before the replay began. With any other error, the tally
+// says what was done until then.
+func (r *Run) Replay(ctx context.Context) (checkpoint.Tally, error) {
+	if log, _, _ := r.rejects.segments(); lastKept(log) == 0 {
+		return checkpoint.Tally{}, nil
+	}
+	request := make(replayRequest, 1)
+	select {
+	case r.control.replays <- request:
+	case <-r.control.ended:
+		return checkpoint.Tally{}, ErrEnded
+	case <-ctx.Done():
+		return checkpoint.Tally{}, ctx.Err()
+	}
+	select {
+	case outcome := <-request:
+		return outcome.tally, outcome.err
+	case <-ctx.Done():
+		return checkpoint.Tally{}, ctx.Err()
+	}
+}
+
+// Replay is [Run.Replay] for a flow that is stopped, and must stay so until it returns.
+func Replay(ctx context.Context, opts Options) (checkpoint.Tally, error) {
+	return Open(opts).replayStopped(ctx)
+}
+
+func (r *Run) replayStopped(ctx context.Context) (checkpoint.Tally, error) {
+	tally, err := r.replay(ctx, "")
+	if r.opts.Spec.ErrorSink != nil {
+		moved := make(chan struct{})
+		close(moved)
+		r.followRejects(ctx, moved)
+	}
+	return tally, err
+}
+
+// serveReplay answers a request between two of the run's attempts.
+func (r *Run) serveReplay(ctx context.Context, request replayRequest) {
+	before := r.Status()
+	r.meter.update(func(s *Status) { s.Phase = PhaseReplaying })
+	tally, err := r.replay(ctx, before.Fresh)
+	r.fallBack()
+	r.meter.update(func(s *Status) { s.Phase = before.Phase })
+	request <- replayOutcome{tally, err}
+}
+
+// ErrStartsOver refuses a replay whose records the flow may be about to read again.
+var ErrStartsOver = errors.New("the flow is about to start over, and may then read its rejected records again; nothing was replayed")
+
+// replay makes one pass. fresh is the incarnation that the run was to start, if any.
+func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally, err error) {
+	log, taken, _ := r.rejects.segments()
+	pass := &replay{id: NewID(), through: lastKept(log)}
+	if pass.through == 0 {
+		return tally, nil
+	}
+	pass.reported = r.opts.Spec.ErrorSink != nil || taken.Whole >= pass.through
+	// progress reads the state, since a decision can land though its reply is lost.
+	progress := func() (at checkpoint.Cursor, resumes bool) {
+		r.opts.Store.View(func(s *state.State) {
+			f := s.Flows[r.opts.Spec.Name]
+			p := f.Pipelines[flow.SinkID]
+			resumes = p.Decided > 0 && !f.Discard && (fresh == "" || fresh == p.Incarnation)
+			if p.Replay != nil && p.Replay.ID == pass.id {
+				at, tally = p.Replay.At, checkpoint.Tally{}.Plus(p.Replay.Tally)
+			}
+		})
+		return at, resumes
+	}
+	at, resumes := progress()
+	if !resumes {
+		return tally, ErrStartsOver
+	}
+
+	p := r.mainPipeline(&meter{})
+	p.replay, p.bounded = pass, true
+	for tries, delay := replayTries, r.firstDelay; ; delay *= 2 {
+		_, err = p.attempt(ctx)
+		if now, _ := progress(); now != at {
+			at, tries, delay = now, replayTries, r.firstDelay
+		}
+		switch tries--; {
+		case err == nil && pass.done:
+			r.opts.Log.Info("replayed the rejected records", "written", tally.Processed, "stillRejected", tally.TotalRejected(), "superseded", tally.Superseded)
+			r.dropReplayed()
+			return tally, nil
+		case err == nil:
+			return tally, errors.New("the flow was stopped before the replay was through")
+		case tries == 0 || ctx.Err() != nil || NeedsPerson(err):
+			return tally, err
+		}
+		r.opts.Log.Warn("the replay failed and will be retried", "in", delay, "error", err)
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// dropReplayed removes the files of replayed records, unless the error sink has yet to get those.
+func (r *Run) dropReplayed() {
+	log, taken, uncommitted := r.rejects.segments()
+	through := uint64(0)
+	for _, segment := range log {
+		if isKept(segment) || r.opts.Spec.ErrorSink != nil && (uncommitted || segment.Seq > taken.Whole) {
+			break
+		}
+		through = segment.Seq
+	}
+	if _, err := r.rejects.Drop(through); err != nil {
+		r.opts.Log.Warn("cannot remove the files of replayed records yet", "error", err)
+	}
+}
+
+// errPassOver ends a walk of the log early.
+var errPassOver = errors.New("the pass is over")
+
+// replayLog is a replay's attempt.
+func (c *coordinator) replayLog(ctx context.Context) error {
+	w := newWindow(c.task)
+	due := time.Now().Add(c.opts.Spec.CheckpointInterval)
+	err := c.rejects.eachKept(c.replay.through, func(e Entry) error {
+		if err := w.add(e); err != nil || !w.full() {
+			return err
+		}
+		if err := w.send(ctx); err != nil {
+			return err
+		} else if isClosed(c.stop) {
+			return errPassOver
+		}
+		select {
+		case <-c.task.urgent:
+		default:
+			if time.Now().Before(due) {
+				return nil
+			}
+		}
+		due = time.Now().Add(c.opts.Spec.CheckpointInterval)
+		return c.checkpoint(ctx, ifChanged)
+	})
+	if err != nil && !errors.Is(err, errPassOver) {
+		return err
+	}
+	whole := err == nil
+	if err := w.send(ctx); err != nil {
+		return err
+	}
+	err = c.checkpoint(ctx, last)
+	c.replay.done = whole && err == nil
+	return err
+}
+
+// Why a replay holds a record back.
+const (
+	heldStartedOver = "the flow has started over since, and may have read the record again"
+	heldRefused     = "the target refused the row after the operations, and the log has only the target's account of it"
+	heldUnordered   = "the order of its key cannot be proven: the target's key has changed since, or more keys were written than rejectLog.maxMb can record"
+	heldChange      = "the order of its key cannot be proven: the target is keyed, and is no replica that a reload would mend"
+	heldHistory     = "its key has a newer version, and a history takes none in between"
+	heldRemoved     = "its table is no longer part of the flow"
+	heldTooLarge    = "a record over 128 MiB is not replayed"
+	heldUndecodable = "its source cannot decode it again"
+)
+
+// isReplica reports whether a reload makes a dataset's target what all its changes would have.
+func (t *task) isReplica(d sdk.Dataset) bool {
+	r := t.recipe(d)
+	return r.Changes && r.Keyed != nil && !r.Keyed.History && t.shape.Source.Reloads
+}
