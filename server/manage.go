@@ -23,6 +23,7 @@ func (r *onFlow[T]) body() T { return *cmp.Or(r.Body, new(T)) }
 func (a api) manageRoutes() {
 	handle(a, route{"POST /v1/api/flows/{name}/start", "startFlow", "Run a flow, from where it stopped", owner}, a.start)
 	handle(a, route{"POST /v1/api/flows/{name}/stop", "stopFlow", "End a flow's run after a last checkpoint", owner}, a.stop)
+	handle(a, route{"POST /v1/api/flows/{name}/replay", "replayFlow", "Send a flow's rejected records through it again", owner}, a.replay)
 	handle(a, route{"POST /v1/api/flows/{name}/resnapshot", "resnapshotFlow", "Load some or all of a flow's tables again", owner}, a.resnapshot)
 	handle(a, route{"POST /v1/api/flows/{name}/verify", "verifyFlow", "Compare a flow's replicas with its source", owner}, a.verify)
 }

@@ -40,7 +40,13 @@ type replayOutcome struct {
 // [ErrEnded] if the run ended before the replay began. With any other error, the tally
 // says what was done until then.
 func (r *Run) Replay(ctx context.Context) (checkpoint.Tally, error) {
-	if log, _, _ := r.rejects.segments(); lastKept(log) == 0 {
+	// Reading is not interrupted for nothing. But the run may have rejects that no checkpoint holds yet.
+	idle, rejected := false, r.Status().Counts.TotalRejected()
+	r.opts.Store.View(func(s *state.State) {
+		f := s.Flows[r.opts.Spec.Name]
+		idle = f == nil || f.KeptRejects() == 0 && f.LastRun.Counts.TotalRejected() >= rejected
+	})
+	if idle {
 		return checkpoint.Tally{}, nil
 	}
 	request := make(replayRequest, 1)
@@ -65,7 +71,11 @@ func Replay(ctx context.Context, opts Options) (checkpoint.Tally, error) {
 }
 
 func (r *Run) replayStopped(ctx context.Context) (checkpoint.Tally, error) {
-	tally, err := r.replay(ctx, "")
+	fresh := ""
+	if last := r.Status(); last.Resumes() {
+		fresh = last.Fresh
+	}
+	tally, err := r.replay(ctx, fresh)
 	if r.opts.Spec.ErrorSink != nil {
 		moved := make(chan struct{})
 		close(moved)
@@ -84,14 +94,24 @@ func (r *Run) serveReplay(ctx context.Context, request replayRequest) {
 	request <- replayOutcome{tally, err}
 }
 
-// ErrStartsOver refuses a replay whose records the flow may be about to read again.
-var ErrStartsOver = errors.New("the flow is about to start over, and may then read its rejected records again; nothing was replayed")
+var (
+	// ErrStartsOver refuses a replay whose records the flow may be about to read again.
+	ErrStartsOver = errors.New("the flow is about to start over, and may then read its rejected records again; nothing was replayed")
+	// ErrStopped says that a run was stopped in the middle of its replay.
+	ErrStopped = errors.New("the flow was stopped")
+)
 
 // replay makes one pass. fresh is the incarnation that the run was to start, if any.
 func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally, err error) {
 	log, taken, _ := r.rejects.segments()
 	pass := &replay{id: NewID(), through: lastKept(log)}
-	if pass.through == 0 {
+	// A replay that was killed may have left its last rows decided, and not committed.
+	uncommitted := false
+	r.opts.Store.View(func(s *state.State) {
+		p := s.Flows[r.opts.Spec.Name].Pipelines[flow.SinkID]
+		uncommitted = p != nil && len(p.Uncommitted) > 0
+	})
+	if pass.through == 0 && !uncommitted {
 		return tally, nil
 	}
 	pass.reported = r.opts.Spec.ErrorSink != nil || taken.Whole >= pass.through
@@ -125,7 +145,7 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 			r.dropReplayed()
 			return tally, nil
 		case err == nil:
-			return tally, errors.New("the flow was stopped before the replay was through")
+			return tally, ErrStopped
 		case tries == 0 || ctx.Err() != nil || NeedsPerson(err):
 			return tally, err
 		}

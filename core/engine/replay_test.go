@@ -248,7 +248,7 @@ func TestAnErrorSinkThatWasDownOrAbsentGetsEachRecordOnce(t *testing.T) {
 		want []int
 	}{"down": {"errorSink: {type: out}", []int{0, 1}}, "absent": {"", []int{1}}} {
 		t.Run(name, func(t *testing.T) {
-			w := newTopic(t, nil, topicRecord{needs: 1}, topicRecord{needs: 2})
+			w := newTopic(t, nil, topicRecord{needs: 1, inDecoder: true}, topicRecord{needs: 2, inDecoder: true})
 			w.extra, w.fault = c.spec, func(step string) error {
 				if strings.Contains(step, flow.ErrorSinkID) {
 					return errOutage
@@ -265,7 +265,7 @@ func TestAnErrorSinkThatWasDownOrAbsentGetsEachRecordOnce(t *testing.T) {
 			w.run()
 			var want []string
 			for _, id := range c.want {
-				want = append(want, string(w.payload(id)))
+				want = append(want, strings.TrimSpace(string(w.payload(id))))
 			}
 			same(t, "error sink", w.rows(flow.ErrorSinkID), want)
 		})

@@ -89,9 +89,7 @@ func describe(all *state.State, name string) Flow {
 	if p := stored.Pipelines[flow.SinkID]; p != nil {
 		f.Shape, f.Total, f.Checkpoint, f.Datasets = p.Shape, p.Counts, max(p.Decided, 1)-1, p.Datasets
 	}
-	for _, segment := range stored.Rejects {
-		f.KeptRejects += segment.Kept()
-	}
+	f.KeptRejects = stored.KeptRejects()
 	return f
 }
 
