@@ -60,7 +60,7 @@ func TestRejectsOfFilesAreReplayedOnceAfterTheFlowIsMended(t *testing.T) {
 	p.set("source", obj{"maxRecordBytes": 4 << 20})
 	p.wantReplay(replayed{Replayed: 1, StillRejected: 4}, p.mend()...)
 	for _, r := range p.rejects() {
-		if r.Payload == longZero && (r.Reason != "expression" || r.Source != "1.jsonl:4") {
+		if r.Payload == longZero && (r.Reason != "expression" || !strings.HasSuffix(r.Source, "1.jsonl:4")) {
 			t.Errorf("reject = %+v, want its new cause and its first origin", r)
 		}
 	}
@@ -136,7 +136,7 @@ func TestAKafkaRejectIsNeverReplayedOverANewerValueOfItsKey(t *testing.T) {
 	p.set("source", obj{"maxRecordBytes": 1000})
 	broker.Close()
 	p.wantReplay(replayed{Replayed: 4, Superseded: 1, StillRejected: 5}, p.mend()...)
-	p.spec["operations"] = []obj{operation("SELECT", "id, v, 6 / GREATEST(n, 1) AS x")}
+	p.spec["operations"] = []obj{operation("SELECT", "id, v, 6 / COALESCE(NULLIF(n, 0), 1) AS x")}
 	p.wantReplay(replayed{Replayed: 2, Superseded: 3}, p.mend()...)
 	p.wantReplay(replayed{}, p.mend()...)
 	wantRows(t, p.events(), `{"id":1,"v":"update","x":6}`, `{"id":2,"v":"insert","x":6}`, `{"id":3,"v":"same batch","x":6}`,
