@@ -127,7 +127,7 @@ func (v *value) counterpart(item *value, i int) *value {
 	}
 	if v == nil {
 		return nil
-	} else if name := nameOf(item); name != "" {
+	} else if name := nameOf(item); name != "" && name != Mask {
 		i = slices.IndexFunc(v.items, func(other *value) bool { return nameOf(other) == name })
 	}
 	if i < 0 || i >= len(v.items) {
