@@ -37,7 +37,8 @@ type Node struct {
 // Open starts the node that lives in dir, and returns once its state is current.
 // The caller must hold the lock on the data directory.
 func Open(ctx context.Context, dir string, log hclog.Logger) (*Node, error) {
-	if err := durable.MkdirAll(dir); err != nil {
+	// Raft makes its snapshots readable by all, and they hold the hashes of passwords.
+	if err := errors.Join(durable.MkdirAll(dir), os.Chmod(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	store, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, "raft.db"), BoltOptions: &bbolt.Options{Timeout: time.Second}})
