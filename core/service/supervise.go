@@ -128,7 +128,7 @@ func (s *Service) endIdle(f Flow, status, cause string) error {
 	if err := s.node.Apply(state.Command{Flow: f.Name, EndRun: &run}); err != nil {
 		return err
 	}
-	if f.Run.Resumes() {
+	if f.Resumes() {
 		s.runChanged(runEvent{Run: run})
 	}
 	s.tidy(f.Name, s.opts.Log)
