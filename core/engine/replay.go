@@ -213,7 +213,8 @@ func (c *coordinator) replayLog(ctx context.Context) error {
 // Why a replay holds a record back.
 const (
 	heldStartedOver = "the flow has started over since, and may have read the record again"
-	heldRefused     = "the target refused the row after the operations, and the log has only the target's account of it"
+	heldRefused     = "the order of its key cannot be proven: a keyed target does not say which of its rows it refused"
+	heldUntyped     = "the sink refused it, and does not say which table and types the row had"
 	heldUnordered   = "the order of its key cannot be proven: the target's key has changed since, or more keys were written than rejectLog.maxMb can record"
 	heldChange      = "the order of its key cannot be proven: the target is keyed, and is no replica that a reload would mend"
 	heldHistory     = "its key has a newer version, and a history takes none in between"

@@ -63,13 +63,16 @@ func TestARejectIsReplayedOnceAndNeverOverANewerValue(t *testing.T) {
 				w.keyed = byKey()
 			}
 			w.spooled, w.extra, w.visible = seed/8%2 == 1, "errorSink: {type: out}", 0
+			if !keyed {
+				w.refuses = func(id int64) bool { return id%9 == 0 && w.level < mended }
+			}
 			var r *Run
 			var rejected []string
 			for round := range 6 {
 				w.failAtRandom(seed*10+uint64(round), 8)
 				w.level = round / 2
 				for id := w.visible; id < w.visible+20; id++ {
-					if w.records[id].needs > w.level {
+					if w.records[id].needs > w.level || w.refuses(int64(id)) {
 						rejected = append(rejected, strconv.Itoa(id))
 					}
 				}
@@ -209,6 +212,7 @@ func TestARecordWhoseOrderIsUnknownStaysInTheLog(t *testing.T) {
 				w.t.Fatal(err)
 			}
 		}, heldUnordered},
+		"a keyed target refused it": {byKey(), nil, heldRefused},
 		"a history has a newer version": {&sdk.Keyed{Keys: []string{"k"}, History: true}, func(w *topic) {
 			w.visible = 3
 			w.run()
@@ -221,6 +225,9 @@ func TestARecordWhoseOrderIsUnknownStaysInTheLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newTopic(t, c.before, append([]topicRecord{{key: 0, needs: 1, inDecoder: true}, {key: 1}}, make([]topicRecord, 50)...)...)
 			w.visible = 2
+			if c.then == nil {
+				w.records[0], w.refuses, c.then = topicRecord{}, func(id int64) bool { return id == 0 }, func(*topic) {}
+			}
 			r := w.run()
 			c.then(w)
 			before := w.arrived()

@@ -34,24 +34,36 @@ type replayedRows struct {
 func (w *window) run(ctx context.Context, d sdk.Dataset, records []rejected) error {
 	w.statuses.replaying(d, int64(len(records)))
 	out := &redecoding{window: w}
-	var verbatim []sdk.Reject
+	var refused []rejected
 	for _, r := range records {
-		if r.Form != reject.Row {
+		switch r.Form {
+		case reject.Row:
+			if err := w.runRow(ctx, r); err != nil {
+				return err
+			}
+		case reject.Refused:
+			refused = append(refused, r)
+		default:
 			out.left = append(out.left, r)
-			verbatim = append(verbatim, sdk.Reject{Source: r.Source, Payload: r.payload, Delete: r.Form == reject.Tombstone})
-		} else if err := w.runRow(ctx, r); err != nil {
-			return err
 		}
 	}
-	if len(verbatim) == 0 {
-		return nil
+	if err := w.runRefused(ctx, d, refused); err != nil || len(out.left) == 0 {
+		return err
 	}
 	defer w.watchSource("replay")()
-	err := w.source.Replay(ctx, d, verbatim, out)
+	err := w.source.Replay(ctx, d, verbatim(out.left), out)
 	if err == nil && len(out.left) > 0 {
 		return w.misbehaved(fmt.Errorf("its replay left out %d records", len(out.left)))
 	}
 	return err
+}
+
+func verbatim(records []rejected) []sdk.Reject {
+	out := make([]sdk.Reject, len(records))
+	for i, r := range records {
+		out[i] = sdk.Reject{Source: r.Source, Payload: r.payload, Delete: r.Form == reject.Tombstone}
+	}
+	return out
 }
 
 // redecoding is the output of a source's Replay.
@@ -68,6 +80,11 @@ func (r *redecoding) Propose(ctx context.Context, d sdk.Dataset, s *arrow.Schema
 }
 
 func (r *redecoding) Emit(ctx context.Context, b host.SourceBatch) error {
+	return r.pass(b, func() (dataset.Route, error) { return r.route(ctx, b.Rows) })
+}
+
+// pass matches a batch's rows and rejects with their records.
+func (r *redecoding) pass(b host.SourceBatch, routeOf func() (dataset.Route, error)) error {
 	n := int(b.Count) + len(b.Rejects)
 	if n > len(r.left) || n > 0 && b.Dataset != r.left[0].Dataset {
 		return r.misbehaved(errors.New("its replay made more than a row or a reject of each record"))
@@ -86,7 +103,7 @@ func (r *redecoding) Emit(ctx context.Context, b host.SourceBatch) error {
 	for row := range from {
 		from[row] = records[o.row(row)]
 	}
-	route, err := r.route(ctx, b.Rows)
+	route, err := routeOf()
 	if err != nil {
 		return err
 	}

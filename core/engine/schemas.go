@@ -50,10 +50,8 @@ func (t *task) settle(ctx context.Context, d sdk.Dataset, proposed *arrow.Schema
 	if err != nil {
 		return sdk.Layout{}, err
 	}
-	if admit := t.opts.Admit; admit != nil {
-		if err := admit(t.sinkID, d); err != nil {
-			return sdk.Layout{}, unfitError{sdk.Fatalf("%w", err), false}
-		}
+	if err := t.admit(d); err != nil {
+		return sdk.Layout{}, unfitError{err, false}
 	}
 	layout, err := t.committer.evolve(ctx, d, s.owner, proposed)
 	if err != nil {
@@ -70,6 +68,15 @@ func (t *task) settle(ctx context.Context, d sdk.Dataset, proposed *arrow.Schema
 		t.keeper.rejectsInHub.Store(true)
 	}
 	return layout, nil
+}
+
+func (t *task) admit(d sdk.Dataset) error {
+	if t.opts.Admit == nil {
+		return nil
+	} else if err := t.opts.Admit(t.sinkID, d); err != nil {
+		return sdk.Fatalf("%w", err)
+	}
+	return nil
 }
 
 func (t *task) changedSchemas() (map[string][]byte, error) {

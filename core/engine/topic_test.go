@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -27,8 +29,9 @@ type topic struct {
 	visible int
 	keyed   *sdk.Keyed
 	// level says how far the flow has been mended.
-	level int
-	extra string
+	level  int
+	extra  string
+	schema *arrow.Schema
 }
 
 // topicRecord is rejected below the level needs: by the decoder, or else by the filter.
@@ -106,6 +109,50 @@ func (w *topic) Recipe(d sdk.Dataset) operator.Recipe {
 
 func (w *topic) Source(_ context.Context, env sdk.Env) (Source, error) {
 	return topicSource{&fakeSource{w.world, env}, w, format.Config{MaxRecordBytes: 100*w.level + 99}}, nil
+}
+
+func (w *topic) Sink(ctx context.Context, env sdk.Env) (Sink, error) {
+	sink, err := w.world.Sink(ctx, env)
+	return topicSink{sink.(*fakeSink), w}, err
+}
+
+// topicSink keeps its schema, and gives what it refuses as JSON.
+type topicSink struct {
+	*fakeSink
+	topic *topic
+}
+
+func (s topicSink) Target(ctx context.Context, d sdk.Dataset) (sdk.Target, error) {
+	target, err := s.fakeSink.Target(ctx, d)
+	if d == topicDataset {
+		s.locked(func() { target.Schema = s.topic.schema })
+	}
+	return target, err
+}
+
+func (s topicSink) Evolve(ctx context.Context, d sdk.Dataset, schema *arrow.Schema) (sdk.Target, error) {
+	if d == topicDataset {
+		s.locked(func() { s.topic.schema = schema })
+	}
+	return s.fakeSink.Evolve(ctx, d, schema)
+}
+
+func (s topicSink) asJSON(replies host.Replies) host.Replies {
+	refuse := replies.Refuse
+	replies.Refuse = func(r sdk.Reject) error {
+		id, _ := strconv.Atoi(string(r.Payload))
+		r.Dataset, r.Payload = topicDataset, bytes.TrimSpace(s.topic.payload(id))
+		return refuse(r)
+	}
+	return replies
+}
+
+func (s topicSink) Writer(ctx context.Context, replies host.Replies) (Writer, error) {
+	return s.fakeSink.Writer(ctx, s.asJSON(replies))
+}
+
+func (s topicSink) Begin(ctx context.Context, c sdk.Checkpoint, replies host.Replies) (Transaction, error) {
+	return s.fakeSink.Begin(ctx, c, s.asJSON(replies))
 }
 
 type topicSource struct {

@@ -55,11 +55,11 @@ func (w *window) add(e Entry) error {
 	switch {
 	case e.Place < w.restored.StartSeq:
 		return w.hold(e.Header, e.Payload, heldStartedOver)
-	case e.Form == reject.Refused:
+	case e.Form == reject.Refused && recipe.Keyed != nil:
 		return w.hold(e.Header, e.Payload, heldRefused)
 	case recipe.Changes && recipe.Keyed != nil:
 		return w.hold(e.Header, e.Payload, heldChange)
-	case e.Form != reject.Row && (recipe.Changes || !w.source.Replays()):
+	case (e.Form == reject.Record || e.Form == reject.Tombstone) && (recipe.Changes || !w.source.Replays()):
 		return w.hold(e.Header, e.Payload, fmt.Sprintf("%s (plugin %s)", heldUndecodable, w.shape.Source.Plugin))
 	case e.Form == reject.Tombstone && recipe.Keyed == nil:
 		w.counts.Skipped++

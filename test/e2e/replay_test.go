@@ -249,3 +249,18 @@ func TestKillsDuringAReplay(t *testing.T) {
 	wantSame(t, "the log", payloads(p.rejects()), records[n:])
 	wantWords(t, p.output("sql", "SELECT COUNT(*) AS n FROM ice.db.rejected", "--format", "json"), fmt.Sprint(n+1))
 }
+
+func TestRowsOfKafkasRawFormatAreReplayedAsTheyWereRead(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	broker := p.readKafka(1)
+	p.set("source", obj{"format": "raw", "maxRecordBytes": 10})
+	p.spec["operations"] = []obj{operation("FILTER", "1 / `offset` > 0"), operation("SELECT", "`offset`, topic")}
+	produce(t, broker, 0, "\xff", "b", "far too long")
+	wantCounts(t, p.runUntilIdle(), 1, map[string]int{"expression": 1, "too_large": 1})
+	p.set("source", obj{"maxRecordBytes": 100})
+	p.spec["operations"] = []obj{operation("SELECT", "`offset`, topic")}
+	p.wantReplay(replayed{Replayed: 1, StillRejected: 1}, p.mend()...)
+	wantRows(t, p.events(), `{"offset":0,"topic":"orders"}`, `{"offset":1,"topic":"orders"}`)
+	wantWords(t, p.rejects()[0].Error, "only its value was kept")
+}
