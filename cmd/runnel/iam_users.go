@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/sdk/client"
 )
@@ -54,6 +55,8 @@ func (m *iamCommands) resetPassword() *cobra.Command {
 	cmd.Args, cmd.RunE = noPassword(1), func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("server") {
 			return usageError{errors.New("reset-password works on the server's machine, with --data-dir; from elsewhere, an admin runs `runnel iam users set-password`")}
+		} else if !cluster.IsDataDir(m.dataDir) {
+			return usageError{fmt.Errorf("%s is no data directory; pass the --data-dir that `runnel server` is given", m.dataDir)}
 		}
 		m.server = ""
 		return set(cmd, append(args, service.FirstUser))

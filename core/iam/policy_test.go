@@ -75,7 +75,7 @@ func TestAWrongPolicyNamesItsField(t *testing.T) {
 		`[`:                                   "document: is not JSON",
 		`"text"`:                              "document: must be an object",
 		`{}`:                                  "document.Statement: needs at least one",
-		`{"Statment": []}`:                    `document.Statment: unknown key (did you mean "Statement"?)`,
+		`{"Statements": []}`:                  `document.Statements: unknown key (did you mean "Statement"?)`,
 		`{"Version": 1}`:                      "document.Version: must be a string",
 		strings.Repeat(" ", 65<<10):           "document: is over 64 KiB",
 		one(`"Effect": "deny"`):               "document.Statement[0].Effect: must be",

@@ -143,7 +143,8 @@ func (s *Service) Refresh(ctx context.Context, token string) (Tokens, error) {
 		next, hash := iam.NewSecret()
 		err := s.applyCommand(ctx, state.Command{IAM: &state.IAMCommand{Name: id, Refresh: &state.Refresh{Old: session.Refresh, New: hash}}})
 		if err == nil {
-			return s.tokensFor(ctx, id, session, next)
+			tokens, err := s.tokensFor(ctx, id, session, next)
+			return tokens, s.auditLogin(ctx, action, session.User, err)
 		} else if !errors.Is(err, ErrConflict) {
 			return Tokens{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 const (
@@ -155,12 +156,22 @@ func (m *IAM) firstAdmin(name string, u User) {
 }
 
 func (m *IAM) addUser(name string, u User) error {
-	if old := m.Users[name]; old == nil {
+	if old := m.namesake(name); old == "" {
 		put(&m.Users, name, u)
-	} else if old.ID != u.ID {
-		return conflictf("the user %q exists already", name)
+	} else if m.Users[old].ID != u.ID {
+		return conflictf("the user %q exists already", old)
 	}
 	return nil
+}
+
+// namesake finds a user in any letter case, so that no Admin passes for the admin.
+func (m *IAM) namesake(name string) string {
+	for other := range m.Users {
+		if strings.EqualFold(other, name) {
+			return other
+		}
+	}
+	return ""
 }
 
 func (s *State) deleteUser(name, id string) error {

@@ -85,7 +85,7 @@ func (m *IAM) identify(name string, c *Identify) error {
 		name = known
 	} else if c.Barred {
 		return nil
-	} else if m.Users[name] != nil {
+	} else if m.namesake(name) != "" {
 		return conflictf("the name %q belongs to another user; an admin must delete that one, or choose another --oidc-username-claim", name)
 	} else {
 		put(&m.Users, name, c.User)

@@ -10,7 +10,7 @@ import (
 	"github.com/runnelhq/runnel/test/testbed"
 )
 
-// publicHost stands for the server's address as browsers see it, which its port is not known in time for.
+// publicHost stands for the server in its redirect URL, which is set before its port is known. A browser never dials it.
 const publicHost = "localhost"
 
 // browser visits a hub and its provider.
@@ -85,6 +85,7 @@ func TestSignInThroughAnOIDCProvider(t *testing.T) {
 
 	signIn(obj{"sub": "2", "preferred_username": "admin", "groups": "data"}, 401, "belongs to another user")
 	signIn(obj{"sub": "2", "preferred_username": "ann@example.com", "groups": "data"}, 401, "belongs to another user")
+	signIn(obj{"sub": "2", "preferred_username": "Admin", "groups": "data"}, 401, "belongs to another user")
 	signIn(obj{"sub": "2", "preferred_username": "local", "groups": "data"}, 401, "reserved")
 	signIn(obj{"sub": "2", "preferred_username": "<b>", "groups": "data"}, 401, "letters")
 	signIn(obj{"sub": "2", "preferred_username": "bob"}, 401, "none of the provider's groups")

@@ -122,7 +122,7 @@ func TestAccessKeysAndChangedRights(t *testing.T) {
 	h.admin.want(409, "POST /admin/iam/remove-user-from-group", obj{"username": "admin", "groupName": "admins"}, "last admin")
 	h.admin.want(409, "POST /admin/iam/detach-group-policy", obj{"groupName": "admins", "policyName": "AdministratorAccess"}, "last admin")
 	h.admin.want(409, "DELETE /admin/iam/policies/bob", nil, "detach it first")
-	h.admin.want(409, "POST /admin/iam/users", loginOf("bob", "long-enough"), "exists already")
+	h.admin.want(409, "POST /admin/iam/users", loginOf("Bob", "long-enough"), `"bob" exists already`)
 	h.admin.want(404, "POST /admin/iam/add-user-to-group", obj{"username": "bob", "groupName": "none"}, `"none" does not exist`)
 	h.admin.want(400, "PUT /admin/iam/policies/bob", obj{"document": toJSON(policy(allow("*", "data:Insrt")))}).wantFields("field", "document.Statement[0].Action")
 	for _, name := range []string{"local", "Local", "", "..", "a/b", "a b", "a:b", `"a"`, "<b>", "a\n"} {
