@@ -66,7 +66,6 @@ func TestARejectIsReplayedOnceAndNeverOverANewerValue(t *testing.T) {
 			if !keyed {
 				w.refuses = func(id int64) bool { return id%9 == 0 && w.level < mended }
 			}
-			var r *Run
 			var rejected []string
 			for round := range 6 {
 				w.failAtRandom(seed*10+uint64(round), 8)
@@ -78,17 +77,17 @@ func TestARejectIsReplayedOnceAndNeverOverANewerValue(t *testing.T) {
 				}
 				w.visible += 20
 				if running {
-					r = w.replayRunning()
+					w.replayRunning()
 					continue
 				}
-				r = w.run()
+				r := w.run()
 				if random.IntN(2) == 0 {
 					w.giveUpAfter(random.IntN(60))
 				}
 				_, _ = w.replayStopped(r)
 			}
 			w.fault = noFault
-			r = w.run()
+			r := w.run()
 			w.mustReplay(r)
 			before := w.arrived()
 			if again := w.mustReplay(r); !again.IsZero() || again.Superseded > 0 {
@@ -141,7 +140,7 @@ func (w *topic) giveUpAfter(calls int) {
 }
 
 // replayRunning replays beside the reading of what is visible.
-func (w *topic) replayRunning() *Run {
+func (w *topic) replayRunning() {
 	r := w.start(false)
 	stop := w.background(r)
 	for read := false; !read; {
@@ -158,7 +157,6 @@ func (w *topic) replayRunning() *Run {
 	if err := stop(); err != nil {
 		w.t.Log(err)
 	}
-	return r
 }
 
 func TestAReplaySaysWhatBecameOfEachRecord(t *testing.T) {
