@@ -162,8 +162,8 @@ func (a *applying) unlessPending(s *step, err error) error {
 		return err
 	}
 	return slices.DeleteFunc(problems, func(p flow.Problem) bool {
-		i := slices.IndexFunc(a.steps, func(new step) bool {
-			return new.Action == create && strings.HasPrefix(p.Message, fmt.Sprintf("no %s %q", new.Kind, new.Name))
+		i := slices.IndexFunc(a.steps, func(earlier step) bool {
+			return earlier.Action == create && strings.HasPrefix(p.Message, fmt.Sprintf("no %s %q", earlier.Kind, earlier.Name))
 		})
 		if i >= 0 {
 			s.Effects = append(s.Effects, client.Effect{Message: fmt.Sprintf("it is checked in full once the %s %s is registered", a.steps[i].Kind, a.steps[i].Name)})

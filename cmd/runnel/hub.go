@@ -141,6 +141,10 @@ func (h *hub) connect(ctx context.Context, spec *flow.Spec, use func(*client.Cli
 	if client.IsCode(err, client.CodeBusy) {
 		if probe, gone := owner(ctx); gone == nil {
 			_ = probe.Close()
+			if spec != nil {
+				return usageError{errors.New("--flow cannot change a flow in a data directory that is in use: " +
+					"stop the run first or, on a server, apply the file and leave --flow out")}
+			}
 			return use(client.New(owner))
 		}
 	}

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,21 +21,6 @@ func replayCommand(h *hub, asJSON *bool) *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	addFlowFlag(cmd)
-	// The directory's owner would use the spec that it has, and reject everything again.
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if !cmd.Flags().Changed("flow") || h.server != "" {
-			return nil
-		}
-		dataDir, err := filepath.Abs(h.dataDir)
-		if err != nil {
-			return err
-		} else if owner, gone := client.DialOwner(cmd.Context(), dataDir); gone == nil {
-			_ = owner.Close()
-			return usageError{errors.New("--flow cannot change a flow in a data directory that is in use: " +
-				"stop the run first or, on a server, apply the file and leave --flow out")}
-		}
-		return nil
-	}
 	return manage(h, cmd, func(ctx context.Context, c *client.Client, name string, _ []string) error {
 		r, err := c.Replay(ctx, name)
 		if err != nil {

@@ -69,7 +69,7 @@ func (m *meter) count(c checkpoint.Counts) {
 // A flow that has caught up has no lag, however long its source stays quiet.
 func (s Status) LagMs(now time.Time) int64 {
 	switch {
-	case s.Lag.Records == 0:
+	case s.Lag.Records == 0, s.Lag.Records < 0 && s.Lag.Bytes == 0:
 		return 0
 	case s.Lag.Newest.IsZero():
 		return -1

@@ -177,7 +177,7 @@ func (s *Service) halt(ctx context.Context, who iam.Principal, run engine.Status
 		}
 		defer unlock()
 		if job = s.executing(run); job == nil {
-			if f, found := s.lookUp(run.Flow); found && f.JobID == run.JobID && f.Run.Resumes() {
+			if f, found := s.lookUp(run.Flow); found && f.JobID == run.JobID && f.Resumes() {
 				return s.endIdle(f, as, "")
 			}
 			return nil

@@ -131,7 +131,7 @@ func (m meter) flow(f Flow) {
 }
 
 func (m meter) run(now time.Time, run engine.Status) {
-	for _, phase := range []string{engine.PhaseStarting, engine.PhaseReading, engine.PhaseRetrying, engine.PhasePaused} {
+	for _, phase := range []string{engine.PhaseStarting, engine.PhaseReading, engine.PhaseRetrying, engine.PhasePaused, engine.PhaseReplaying} {
 		m.with("phase", phase).flag("flow_phase", "1 for what the running flow is doing.", phase == run.Phase)
 	}
 	m.flag("flow_error_sink_failing", "1 while rejects wait for an errorSink that cannot be written.", run.ErrorSinkError != "")
@@ -142,15 +142,7 @@ func (m meter) run(now time.Time, run engine.Status) {
 	if run.Lag.Bytes >= 0 {
 		m.gauge("flow_lag_bytes", "Bytes left to read.", float64(run.Lag.Bytes))
 	}
-	if ms := lagMs(run, now); ms >= 0 {
+	if ms := run.LagMs(now); ms >= 0 {
 		m.gauge("flow_lag_seconds", "Age of the newest record read, or 0 once the flow has caught up.", float64(ms)/1000)
 	}
-}
-
-// lagMs is 0 also where a source that counts only bytes has none left, or a quiet database would seem ever further ahead.
-func lagMs(run engine.Status, now time.Time) int64 {
-	if run.Lag.Records < 0 && run.Lag.Bytes == 0 {
-		return 0
-	}
-	return run.LagMs(now)
 }

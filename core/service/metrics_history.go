@@ -54,7 +54,7 @@ func (all *histories) noteAt(now time.Time, status engine.Status) {
 	if all.runs == nil {
 		all.runs = map[string]*history{}
 	}
-	next := Sample{Time: now, Processed: status.Counts.Processed, Rejected: status.Counts.TotalRejected(), Lag: status.Lag.Records, LagMs: lagMs(status, now)}
+	next := Sample{Time: now, Processed: status.Counts.Processed, Rejected: status.Counts.TotalRejected(), Lag: status.Lag.Records, LagMs: status.LagMs(now)}
 	h := all.runs[status.JobID]
 	if h == nil {
 		h = &history{checkpointSeen: now}

@@ -37,7 +37,7 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*Jo
 			return nil, err
 		}
 	}
-	if f.Run.Resumes() {
+	if f.Resumes() {
 		return nil, errorf(ErrConflict, "flow %s goes on when its server is next started; to run it here, stop it first: runnel flows stop %[1]s", f.Name)
 	}
 	save := &state.Save{FlowID: f.id, Revision: f.Revision + 1}

@@ -95,10 +95,10 @@ func (s *Service) resume(name string) error {
 	switch {
 	case !found || s.running(name) != nil:
 		return nil
-	case !f.Run.Resumes():
-		return s.endIdle(f, f.Run.Status, f.Run.Error)
+	case !f.Resumes():
+		return s.endIdle(f, f.Run.Status, f.Error)
 	}
-	starter := iam.Principal{User: f.Run.User}
+	starter := iam.Principal{User: f.User}
 	p, err := s.prepareFlow(ctx, starter, f)
 	switch {
 	case ctx.Err() != nil && err != nil:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -53,6 +54,8 @@ func startCommand(t *testing.T, dir string, env []string, first *trap, args ...s
 	t.Cleanup(func() { logPipe.Close() })
 
 	cmd := exec.Command(runnel(t), args...)
+	// Whoever runs the tests may be signed in to a real server. Of two values, the later counts.
+	env = append([]string{"XDG_CONFIG_HOME=" + filepath.Join(dir, ".config")}, env...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, testbed.Env(env...), &c.stdout, logPipe
 	// A session of its own marks the plugins as this command's after it has died.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
