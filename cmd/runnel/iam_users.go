@@ -121,7 +121,13 @@ func (m *iamCommands) policies() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return t.one(put(ctx, c, args[0], document.JSON()))
+			p, err := put(ctx, c, args[0], document.JSON())
+			if refusal, ok := errors.AsType[*client.Error](err); ok {
+				if field, within := strings.CutPrefix(refusal.Field, "document."); within {
+					return document.PlaceOf(field).Errorf("%s", strings.TrimPrefix(refusal.Message, refusal.Field+": "))
+				}
+			}
+			return t.one(p, err)
 		})
 	}
 	return parentOf("policies", "Manage policies",

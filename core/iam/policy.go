@@ -104,8 +104,30 @@ func parseStatement(path string, value any) (s state.Statement, err error) {
 	if s.Action, err = patterns(path+".Action", fields["Action"], checkAction); err != nil {
 		return s, err
 	}
-	s.Resource, err = patterns(path+".Resource", fields["Resource"], checkResource)
-	return s, err
+	if s.Resource, err = patterns(path+".Resource", fields["Resource"], checkResource); err != nil {
+		return s, err
+	}
+	return s, checkPairs(path, s)
+}
+
+// checkPairs refuses a statement none of whose actions is ever asked of its resources.
+func checkPairs(path string, s state.Statement) error {
+	for _, action := range actions {
+		if !slices.ContainsFunc(s.Action, func(pattern string) bool { return matchesAnyCase(pattern, action) }) {
+			continue
+		}
+		kind, _, _ := strings.Cut(action, ":")
+		if slices.ContainsFunc(s.Resource, func(pattern string) bool { return mayBegin(pattern, kind+":") }) {
+			return nil
+		}
+	}
+	return fieldErrorf(path+".Resource", "%.80q is not what %.80q acts on; data: actions take data:table:…, and connection:Use takes connection:ID", s.Resource[0], s.Action[0])
+}
+
+// mayBegin reports whether a pattern can match a text that has this prefix.
+func mayBegin(pattern, prefix string) bool {
+	wild := strings.IndexAny(pattern, "*?")
+	return strings.HasPrefix(pattern, prefix) || wild >= 0 && strings.HasPrefix(prefix, pattern[:wild])
 }
 
 func checkAction(path, pattern string) error {
@@ -117,14 +139,14 @@ func checkAction(path, pattern string) error {
 
 // checkResource refuses a pattern that nothing can match: a Deny with it would deny nothing.
 func checkResource(path, pattern string) error {
-	literal, wild := pattern, strings.IndexAny(pattern, "*?")
-	if wild >= 0 {
-		literal = pattern[:wild]
-	}
-	for _, kind := range resourceKinds {
-		if strings.HasPrefix(literal, kind) && pattern != kind || wild >= 0 && strings.HasPrefix(kind, literal) {
-			return nil
-		}
+	_, name, _ := strings.Cut(strings.TrimPrefix(pattern, "data:"), ":")
+	switch {
+	case strings.TrimSpace(pattern) != pattern || strings.TrimSpace(name) != name || strings.ContainsAny(name, "`\""):
+		return fieldErrorf(path, "%.80q matches no resource; write the name without quotes, and without spaces around it", pattern)
+	case strings.HasPrefix(pattern, Table("")) && !strings.ContainsAny(name, "*?") && strings.Count(name, ".") < 2:
+		return fieldErrorf(path, "%.80q matches no resource; write CATALOG.SCHEMA.TABLE, or CATALOG.SCHEMA.* for all of a schema's tables", pattern)
+	case slices.ContainsFunc(resourceKinds, func(kind string) bool { return pattern != kind && mayBegin(pattern, kind) }):
+		return nil
 	}
 	return fieldErrorf(path, "%.80q matches no resource; write data:table:CATALOG.SCHEMA.TABLE, connection:ID or *", pattern)
 }

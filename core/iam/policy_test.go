@@ -88,6 +88,12 @@ func TestAWrongPolicyNamesItsField(t *testing.T) {
 		one(`"Effect": "Deny", "Action": "s3:*"`):                        `unknown action "s3:*"`,
 		one(`"Effect": "Deny", "Action": "*", "Resource": "ice.a.*"`):    `Resource: "ice.a.*" matches no resource`,
 		one(`"Effect": "Deny", "Action": "*", "Resource": "data:table"`): "matches no resource",
+
+		one(`"Effect": "Deny", "Action": "*", "Resource": "data:table:ice.hr"`):         "or CATALOG.SCHEMA.*",
+		one(`"Effect": "Deny", "Action": "*", "Resource": "data:table:ice.hr.pay "`):    "without spaces",
+		one(`"Effect": "Deny", "Action": "*", "Resource": "connection: shop"`):          "without spaces",
+		one(`"Effect": "Deny", "Action": "*", "Resource": "data:table:ice.\"hr\".pay"`): "without quotes",
+		one(`"Effect": "Deny", "Action": "data:*", "Resource": "connection:shop"`):      `is not what "data:*" acts on`,
 	} {
 		_, err := ParsePolicy([]byte(document))
 		if _, named := errors.AsType[*FieldError](err); !named || !strings.Contains(err.Error(), want) {

@@ -97,3 +97,10 @@ func TestTablesThatADatasetYieldsNeedRightsToo(t *testing.T) {
 	wantSame(t, "tables", h.admin.ok("GET /admin/catalogs/ice/datasets", nil).column("name"), []string{"shop_orders"})
 	wantWords(t, string(h.admin.ok("GET /admin/audit?table=ice.db.shop_cards", nil).body), `"decision":"DENY"`, `"userId":"ana"`)
 }
+
+func TestAWrongPolicyFileNamesItsLine(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.write("policy.yaml", "Statement:\n  - Effect: Deny\n    Action: data:Select\n    Resource: data:table:ice.hr\n")
+	wantWords(t, h.admin.cli(2, "iam", "policies", "create", "hr", "policy.yaml"), `policy.yaml:4: Statement[0].Resource: "data:table:ice.hr" matches no resource`)
+}
