@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/runnelhq/runnel/core/state"
 )
 
 func document(t *testing.T, text string) Document {
@@ -100,4 +102,25 @@ func orEmpty(d Document) Document {
 		return Document{&value{}}
 	}
 	return d
+}
+
+func TestASavedSpecKeepsItsConnectionOnceThatNameIsRegistered(t *testing.T) {
+	text := []byte("source: {type: kafka, connectionId: prod}\nsink: {type: console}\nconnections: [{id: prod, type: kafka, properties: {host: own}}]")
+	opts := Options{File: "f.yaml", Confined: true}
+	saved, err := Parse(text, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	opts.Registry = []Registered{{Kind: state.Connection, Name: "prod", Type: "kafka", Properties: document(t, "{host: shared, password: theirs}")}}
+	if _, err := Parse(text, opts); !strings.Contains(fmt.Sprint(err), `the server has a connection "prod"`) {
+		t.Errorf("a new spec gives %v", err)
+	}
+	again, err := saved.Origin.Parse(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	bound, err := again.Source.Bind([]byte(`{"type": "object"}`), "")
+	if err != nil || string(bound.JSON) != `{"host":"own"}` || len(bound.Uses) > 0 {
+		t.Errorf("the source has %s, and uses %v (%v)", bound.JSON, bound.Uses, err)
+	}
 }

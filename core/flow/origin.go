@@ -30,8 +30,12 @@ func record(data []byte, opts Options) (Origin, func(string) (string, bool)) {
 	}
 }
 
-// Parse reads the spec again, in the surroundings that opts gives.
-func (o Origin) Parse(opts Options) (*Spec, error) { return Parse(o.Text, o.options(opts)) }
+// Parse reads the spec again, in the surroundings that opts gives. It keeps its own
+// connections and catalogs, even if their names have been registered since.
+func (o Origin) Parse(opts Options) (*Spec, error) {
+	opts.accepted = true
+	return Parse(o.Text, o.options(opts))
+}
 
 // Document reads the spec again, and does not check it.
 func (o Origin) Document() (Document, error) { return ReadDocument(o.Text, o.options(Options{})) }

@@ -15,7 +15,7 @@ const storageKey = "s3.connectionId"
 // resources are the connections and catalogs that nodes refer to by name.
 type resources struct {
 	connections, catalogs map[string]*resource
-	confined              bool
+	confined, accepted    bool
 	// binding is held while a node marks secrets in values that others may share.
 	binding sync.Mutex
 }
@@ -31,7 +31,7 @@ type resource struct {
 }
 
 func (c *checker) resources(top *value, opts Options) *resources {
-	r := &resources{connections: map[string]*resource{}, catalogs: map[string]*resource{}, confined: opts.Confined}
+	r := &resources{connections: map[string]*resource{}, catalogs: map[string]*resource{}, confined: opts.Confined, accepted: opts.accepted}
 	r.catalogs[EmbeddedCatalog] = &resource{properties: embeddedCatalog(opts.DataDir), embedded: true}
 	for _, kind := range []string{state.Connection, state.Catalog} {
 		for _, registered := range opts.Registry {
@@ -74,13 +74,13 @@ func (c *checker) resources(top *value, opts Options) *resources {
 	return r
 }
 
-// checkFree refuses a name that is taken. Rights go by name, so on a server none may be shadowed.
+// checkFree refuses a name that is taken. Rights go by name, so on a server no new spec may shadow one.
 func (c *checker) checkFree(v *value, taken *resource, r *resources, what, by, name string) {
 	switch {
 	case taken == nil:
 	case taken.registered == nil && !taken.embedded:
 		c.addf(v.Place, "another %s has the %s %q", what, by, name)
-	case r.confined:
+	case r.confined && (taken.embedded || !r.accepted):
 		c.addf(v.Place, "the server has a %s %q; remove this entry to use that, or give this one another %s", what, name, by)
 	}
 }

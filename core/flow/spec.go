@@ -67,6 +67,8 @@ type Options struct {
 	Registry []Registered
 	// Confined says that the spec's author is not trusted with what is registered.
 	Confined bool
+	// accepted marks a spec that was checked when it was saved.
+	accepted bool
 }
 
 var topKeys = []string{
