@@ -173,7 +173,15 @@ func (s *Service) Update(ctx context.Context, who iam.Principal, e Edit) (out Ed
 	if len(out.Changes) == 0 {
 		return out, nil
 	}
-	if out.Effects = s.effects(f, p); e.DryRun {
+	out.Effects = s.effects(f, p)
+	doubted := slices.ContainsFunc(out.Effects, func(e Effect) bool { return len(e.Choices) > 0 })
+	if p.Spec.Fresh {
+		// Left in place, doubtful positions would count again once a later edit removes startFrom.
+		if out.Effects, e.Positions = nil, DiscardPositions; doubted {
+			out.Effects = []Effect{{Message: "the saved positions do not fit this spec, and are discarded"}}
+		}
+	}
+	if e.DryRun {
 		return out, nil
 	} else if f.Run.Status == engine.Running {
 		return out, errorf(ErrConflict, "flow %s is running: stop it first", f.Name)
@@ -184,7 +192,7 @@ func (s *Service) Update(ctx context.Context, who iam.Principal, e Edit) (out Ed
 		}
 	}
 	// A choice counts only where there is one, so that applying a folder resets no other flow.
-	discard := e.Positions == DiscardPositions && slices.ContainsFunc(out.Effects, func(e Effect) bool { return len(e.Choices) > 0 })
+	discard := e.Positions == DiscardPositions && doubted
 	if err := s.save(ctx, who, action, p, owner, &state.Save{FlowID: f.id, Revision: f.Revision + 1, Definition: state.Definition{Discard: discard || f.definition.Discard}}); err != nil {
 		return out, err
 	}
@@ -200,7 +208,7 @@ func (s *Service) Update(ctx context.Context, who iam.Principal, e Edit) (out Ed
 
 // effects explains what running p would mean for the positions and targets that f has.
 func (s *Service) effects(f Flow, p *Prepared) (effects []Effect) {
-	if f.pipeline.Decided == 0 || f.definition.Discard || p.Spec.Fresh {
+	if f.pipeline.Decided == 0 || f.definition.Discard {
 		return nil
 	}
 	add := func(choices []string, format string, args ...any) {

@@ -188,3 +188,21 @@ func TestEditsThatUndoPositionsAreExplainedFirst(t *testing.T) {
 	move("0")
 	wantRows(t, h.events(), slices.Concat(ids(0, 2), ids(10, 13), ids(20, 21))...)
 }
+
+func TestAnEditUnderStartFromFreshLeavesNoOldPositions(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	path := flowPath("events")
+	broker, other := h.readKafka(1), kafkabed.New(t, kfake.SeedTopics(1, topic))
+	produce(t, broker, 0, ids(0, 2)...)
+	produce(t, other, 0, ids(10, 13)...)
+	h.admin.launchFlow("events", h.spec)
+	h.admin.await(path, "processedRows", "2")
+	h.admin.ok("POST "+path+"/stop", nil)
+
+	h.set("source", obj{"bootstrapServers": other.Addr})
+	wantWords(t, h.admin.ok("PUT "+path, obj{"spec": with(h.spec, obj{"startFrom": "fresh"})}).text("effects"), "are discarded")
+	h.admin.ok("PUT "+path, obj{"spec": h.spec})
+	h.admin.ok("POST "+path+"/start", nil)
+	h.admin.await(path, "processedRows", "3")
+}
