@@ -52,13 +52,20 @@ func flagsFromFile(flags *pflag.FlagSet, path string) error {
 			continue
 		}
 		var values []json.RawMessage
+		_, repeats := f.Value.(pflag.SliceValue)
 		if json.Unmarshal(settings[key], &values) != nil {
 			values = []json.RawMessage{settings[key]}
-		} else if _, repeats := f.Value.(pflag.SliceValue); !repeats && len(values) > 0 {
+		} else if !repeats && len(values) > 0 {
 			return doc.PlaceOf(key).Errorf("takes one value, not a list")
 		}
+		if slices.ContainsFunc(values, func(v json.RawMessage) bool { return v[0] == '{' || v[0] == '[' }) {
+			return doc.PlaceOf(key).Errorf("takes text, as --%s does, not a mapping or a list of lists", key)
+		}
 		for _, value := range texts(values, "") {
-			if err := f.Value.Set(value); err != nil {
+			if value == "" && repeats {
+				// An empty path would be the working directory, and an empty address no limit.
+				return doc.PlaceOf(key).Errorf("has an empty value; fill it in, or remove it")
+			} else if err := f.Value.Set(value); err != nil {
 				return doc.PlaceOf(key).Errorf("%v", err)
 			}
 		}

@@ -175,10 +175,17 @@ func TestTLSFromAConfigFile(t *testing.T) {
 	must(t, err)
 	p.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
 	p.write("input/key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	p.write("wrong.yaml", "\ntls-crt: cert.pem\n")
-	wrong := p.launch("server", "--config", "wrong.yaml")
-	wrong.wantExit(2)
-	wantWords(t, wrong.stderr(), `wrong.yaml:2: tls-crt: unknown key (did you mean "tls-cert"?)`)
+	for text, want := range map[string]string{
+		"\ntls-crt: cert.pem\n":           `wrong.yaml:2: tls-crt: unknown key (did you mean "tls-cert"?)`,
+		"allow-path:\n  - input\n  -\n":   "allow-path: has an empty value",
+		"allow-address: '${NOT_SET:-}'\n": "allow-address: has an empty value",
+		"allow-path: {path: input}\n":     "allow-path: takes text",
+	} {
+		p.write("wrong.yaml", text)
+		wrong := p.launch("server", "--config", "wrong.yaml", "--listen", "127.0.0.1:0")
+		wrong.wantExit(2)
+		wantWords(t, wrong.stderr(), want)
+	}
 
 	p.write("runnel.yaml", fmt.Sprintf("tls-cert: cert.pem\ntls-key: input/key.pem\ndeny-address: [%q]\n", "127.0.0.1:1"))
 	h := &hub{project: p, flags: []string{"--config", "runnel.yaml"}, http: lender.Client()}
