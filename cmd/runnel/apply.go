@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +40,9 @@ type applying struct {
 	positions                    string
 	// local says that the hub is a data directory's, whose owner may do all.
 	local bool
-	steps []step
+	// rehearsal is the silent dry run that goes before a real one.
+	rehearsal bool
+	steps     []step
 }
 
 func applyCommand(h *hub, asJSON *bool) *cobra.Command {
@@ -48,7 +51,7 @@ func applyCommand(h *hub, asJSON *bool) *cobra.Command {
 		Use:   "apply FILE|FOLDER...",
 		Short: "Make the saved flows equal to their files",
 		Long: "Create or update the flows of files, or of all .yaml, .yml and .json files in folders. Applying the same files again changes nothing.\n" +
-			"No flow is changed unless all can be. Flows without a file are left alone.\n" +
+			"Nothing is changed unless all files are valid. Flows without a file are left alone.\n" +
 			"The files' connections and catalogs are registered first; if you are no admin, they stay inside their flows.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -76,12 +79,25 @@ func applyCommand(h *hub, asJSON *bool) *cobra.Command {
 }
 
 func (a *applying) apply(ctx context.Context, files []flowFile) error {
+	// Running flows use the connections, so none is changed for a folder that will be refused.
+	if !a.dryRun && slices.ContainsFunc(files, flowFile.defines) {
+		first := *a
+		first.dryRun, first.rehearsal = true, true
+		if err := first.apply(ctx, files); err != nil {
+			return err
+		}
+	}
 	files, err := a.register(ctx, files)
 	if err != nil {
 		return err
 	}
 	var problems flow.Problems
 	var refusals []error
+	for _, s := range a.steps {
+		if err := a.blocker(s); err != nil && a.rehearsal {
+			refusals = append(refusals, err)
+		}
+	}
 	planned := make([]step, len(files))
 	for i, file := range files {
 		planned[i], err = a.save(ctx, file, true)
@@ -89,7 +105,7 @@ func (a *applying) apply(ctx context.Context, files []flowFile) error {
 			problems = append(problems, wrong...)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", file.path, err)
-		} else if a.dryRun {
+		} else if a.dryRun && !a.rehearsal {
 			a.report(planned[i])
 		} else if err := a.blocker(planned[i]); err != nil {
 			refusals = append(refusals, err)
@@ -105,7 +121,26 @@ func (a *applying) apply(ctx context.Context, files []flowFile) error {
 			return fmt.Errorf("flow %s: %w", printable(files[i].name), err)
 		}
 	}
-	return nil
+	return a.awaitStarts(ctx)
+}
+
+// awaitStarts fails if a flow that was started does so in its first moments.
+func (a *applying) awaitStarts(ctx context.Context) (failures error) {
+	deadline := time.Now().Add(startWait)
+	for _, s := range a.steps {
+		if !s.Started {
+			continue
+		}
+		f, err := a.Flow(ctx, s.Name)
+		if err == nil {
+			f, err = awaitStart(ctx, a.Client, f, deadline)
+		}
+		if err == nil && f.Status == engine.Failed {
+			err = fmt.Errorf("flow %s is saved, and has failed: %s", printable(s.Name), printable(f.ErrorMessage))
+		}
+		failures = errors.Join(failures, err)
+	}
+	return failures
 }
 
 // blocker says what keeps a step from being carried out under these flags.
@@ -173,7 +208,7 @@ func (a *applying) unlessPending(s *step, err error) error {
 }
 
 func (a *applying) report(s step) {
-	if a.steps = append(a.steps, s); a.json {
+	if a.steps = append(a.steps, s); a.json || a.rehearsal {
 		return
 	}
 	outcome := s.Action
@@ -207,8 +242,7 @@ func printEdit(e client.Edited) {
 
 // register applies the files' connections and catalogs, and returns the flows without them.
 func (a *applying) register(ctx context.Context, files []flowFile) (flows []flowFile, err error) {
-	defines := func(f flowFile) bool { return len(f.List("connections"))+len(f.List("catalogs")) > 0 }
-	if !slices.ContainsFunc(files, defines) {
+	if !slices.ContainsFunc(files, flowFile.defines) {
 		return files, nil
 	}
 	me := client.User{IsAdmin: true}
@@ -221,8 +255,10 @@ func (a *applying) register(ctx context.Context, files []flowFile) (flows []flow
 		switch {
 		case !me.IsAdmin && !file.isFlow():
 			return nil, fmt.Errorf("%s has only connections or catalogs, and only an admin can register those", file.path)
-		case !me.IsAdmin && defines(file):
-			fmt.Fprintf(os.Stderr, "Only an admin can register connections and catalogs, so %s uses the server's where their names match, and keeps the others to itself.\n", printable(file.name))
+		case !me.IsAdmin && file.defines():
+			if !a.rehearsal {
+				fmt.Fprintf(os.Stderr, "Only an admin can register connections and catalogs, so %s uses the server's where their names match, and keeps the others to itself.\n", printable(file.name))
+			}
 			file.Document = file.registeredIn(ctx, a.Client)
 		case me.IsAdmin && file.isFlow():
 			file.Document = file.Without("connections", "catalogs")

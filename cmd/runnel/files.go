@@ -53,9 +53,12 @@ func readFlowFile(path string) (flowFile, error) {
 	return flowFile{doc, path, cmp.Or(doc.Text("name"), strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))}, nil
 }
 
+// defines reports whether the file has connections or catalogs.
+func (f flowFile) defines() bool { return len(f.List("connections"))+len(f.List("catalogs")) > 0 }
+
 // isFlow reports whether the file has more than connections and catalogs.
 func (f flowFile) isFlow() bool {
-	return len(f.List("connections"))+len(f.List("catalogs")) == 0 || string(f.Without("connections", "catalogs").JSON()) != "{}"
+	return !f.defines() || string(f.Without("connections", "catalogs").JSON()) != "{}"
 }
 
 // registeredIn returns the file without the connections and catalogs that a server has

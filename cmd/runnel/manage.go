@@ -42,10 +42,8 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 	completeWords(cmd, "from", flow.FromNow, flow.FromHistorical)
 	return h.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		f, err := c.Start(ctx, args[0], req)
-		// A wrong password or path shows in the first moments, and whoever starts a flow should hear of it.
-		for waited := time.Duration(0); err == nil && f.Phase == engine.PhaseStarting && waited < 5*time.Second; waited += 100 * time.Millisecond {
-			time.Sleep(100 * time.Millisecond)
-			f, err = c.Flow(ctx, args[0])
+		if err == nil {
+			f, err = awaitStart(ctx, c, f, time.Now().Add(startWait))
 		}
 		if err == nil && *asJSON {
 			err = printJSON(f)
@@ -57,6 +55,17 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 		}
 		return err
 	})
+}
+
+const startWait = 5 * time.Second
+
+// awaitStart follows a flow through its first moments, in which a wrong password or path shows.
+func awaitStart(ctx context.Context, c *client.Client, f client.Flow, deadline time.Time) (_ client.Flow, err error) {
+	for err == nil && f.Phase == engine.PhaseStarting && time.Now().Before(deadline) {
+		time.Sleep(100 * time.Millisecond)
+		f, err = c.Flow(ctx, f.Name)
+	}
+	return f, err
 }
 
 func stopCommand(h *hub) *cobra.Command {

@@ -67,3 +67,24 @@ func TestApplyMakesFlowsEqualToAFolder(t *testing.T) {
 	wantSame(t, "connections", me.ok("GET /admin/connections", nil).column("id"), []string{"prod"})
 	wantWords(t, ana.cli(1, "flows", "apply", "flows/team"), `the name "from files" is taken`)
 }
+
+func TestARefusedApplyChangesNoConnection(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	me := h.admin
+	const shared = "connections: [{id: prod, type: kafka, properties: {bootstrap.servers: '127.0.0.1:1', client.id: %s}}]\n"
+	h.write("flows/shared.yaml", fmt.Sprintf(shared, "first"))
+	me.cli(0, "flows", "apply", "flows")
+
+	h.write("flows/shared.yaml", fmt.Sprintf(shared, "second"))
+	h.write("flows/orders.yaml", "source: {type: kafka, connectionId: prod, topic: orders}\nsink: {type: consol}\n")
+	wantWords(t, me.cli(2, "flows", "apply", "flows"), "orders.yaml:2")
+	wantWords(t, me.cli(0, "connections", "show", "prod"), "client.id: first")
+}
+
+func TestApplyTellsOfAFlowThatFailsAtItsStart(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.write("lost.yaml", fmt.Sprintf("source: {type: file, path: %q}\nsink: {type: console}\n", h.input+"/missing.jsonl"))
+	wantWords(t, h.admin.cli(1, "flows", "apply", "lost.yaml", "--start"), "flow lost is saved, and has failed", "missing.jsonl")
+}
