@@ -140,6 +140,12 @@ func (s *Service) SaveResource(ctx context.Context, who iam.Principal, e Resourc
 	if err != nil {
 		return out, err
 	}
+	if old == nil && e.Kind == state.Catalog && e.Name == flow.EmbeddedCatalog {
+		if writers := s.embeddedWriters(); len(writers) > 0 {
+			return out, errorf(ErrConflict, "these flows write to the embedded catalog, and would go on in this one without the rows that they have moved: %s. "+
+				"Give it another name, or delete them first", strings.Join(writers, ", "))
+		}
+	}
 	n, err := s.prepareResource(ctx, e.Registered, opts)
 	if err != nil {
 		return out, err
@@ -165,6 +171,25 @@ func (s *Service) SaveResource(ctx context.Context, who iam.Principal, e Resourc
 	}
 	event.Query = string(saved.Shown)
 	return out, s.audit(ctx, who, event, s.node.Apply(state.Command{PutResource: &saved}))
+}
+
+// embeddedWriters names the flows that are running, or have positions, with a sink in the embedded catalog.
+func (s *Service) embeddedWriters() (names []string) {
+	embedded := func(resource string) bool {
+		_, isTable := flow.TableOf(resource)
+		return isTable && strings.HasPrefix(datasetID(resource), flow.EmbeddedCatalog+".")
+	}
+	s.node.View(func(all *state.State) {
+		for _, name := range slices.Sorted(maps.Keys(all.Flows)) {
+			f := all.Flows[name]
+			p := f.Pipelines[flow.SinkID]
+			resumes := f.LastRun.Status == state.Running || !f.Job && p != nil && p.Decided > 0
+			if resumes && slices.ContainsFunc(f.Planned.Sink.Resources, embedded) {
+				names = append(names, name)
+			}
+		}
+	})
+	return names
 }
 
 // checkResource checks what needs no plugin, fills in what an edit leaves as it was, and returns that.

@@ -206,3 +206,16 @@ func TestAnEditUnderStartFromFreshLeavesNoOldPositions(t *testing.T) {
 	h.admin.ok("POST "+path+"/start", nil)
 	h.admin.await(path, "processedRows", "3")
 }
+
+func TestTheEmbeddedCatalogIsNotReplacedUnderItsFlows(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	path, ice := flowPath("events"), obj{"name": "ice", "config": obj{"catalog-type": "rest", "uri": "http://127.0.0.1:1"}}
+	h.put("a.jsonl", ids(0, 2)...)
+	h.admin.launchFlow("events", h.spec)
+	h.admin.await(path, "processedRows", "2")
+	h.admin.ok("POST "+path+"/stop", nil)
+	h.admin.want(http.StatusConflict, "POST /admin/catalogs", ice, "embedded catalog", "events")
+	h.admin.ok("DELETE "+path, nil)
+	h.admin.ok("POST /admin/catalogs", ice)
+}
