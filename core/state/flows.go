@@ -106,6 +106,9 @@ func (s *State) disown(user string) error {
 	for i := range s.History {
 		gone(&s.History[i].Owner)
 	}
+	for i := range s.Lineage {
+		gone(&s.Lineage[i].Owner)
+	}
 	return nil
 }
 

@@ -72,7 +72,10 @@ func TestStartingAndPreviewingNeedEachRight(t *testing.T) {
 	h.admin.ok("PUT "+path, obj{"owner": "rui"}).wantFields("owner", "rui")
 	h.admin.ok("DELETE /admin/iam/users/ana", nil)
 	h.admin.ok("POST /admin/iam/users", obj{"username": "ana", "password": "another-person-1"})
-	wantSame(t, "a namesake's jobs", h.login("ana", "another-person-1").ok("GET /v1/api/job/list", nil).column("jobId"), nil)
+	namesake := h.login("ana", "another-person-1")
+	wantSame(t, "a namesake's jobs", namesake.ok("GET /v1/api/job/list", nil).column("jobId"), nil)
+	h.admin.awaitWords("/admin/lineage/graph", "flow-events")
+	namesake.ok("GET /admin/lineage/graph", nil).wantFields("edges", "[]")
 }
 
 func TestTablesThatADatasetYieldsNeedRightsToo(t *testing.T) {
