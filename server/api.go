@@ -17,8 +17,9 @@ import (
 
 type api struct {
 	Options
-	hub  *service.Service
-	huma huma.API
+	hub   *service.Service
+	huma  huma.API
+	turns *turns
 }
 
 // configure sets what the libraries keep in globals.
@@ -34,7 +35,7 @@ var configure = sync.OnceFunc(func() {
 // Handler returns the API. Its routes are built at the first request, since most
 // foreground runs get none.
 func Handler(hub *service.Service, opts Options) http.Handler {
-	routes := sync.OnceValue(api{Options: opts, hub: hub}.routes)
+	routes := sync.OnceValue(api{Options: opts, hub: hub, turns: new(turns)}.routes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { routes().ServeHTTP(w, r) })
 }
 

@@ -128,6 +128,12 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 		if err == nil {
 			err = checkBody(ctx, c.Request)
 		}
+		if err == nil && slices.Contains(startsPlugins, r.id) {
+			var done func()
+			if done, err = a.turns.take(c.Request.Context(), who.User); err == nil {
+				defer done()
+			}
+		}
 		if err != nil {
 			refused := refusal(err)
 			maps.Copy(c.Writer.Header(), refused.headers)
