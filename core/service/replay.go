@@ -33,7 +33,7 @@ func (s *Service) Replay(ctx context.Context, who iam.Principal, name string) (c
 			unlock()
 		} else {
 			unlock()
-			if tally, err = job.Replay(ctx); errors.Is(err, engine.ErrEnded) {
+			if tally, err = s.replayRunning(ctx, who, f, job); errors.Is(err, engine.ErrEnded) {
 				<-job.done
 				continue
 			}
@@ -42,6 +42,18 @@ func (s *Service) Replay(ctx context.Context, who iam.Principal, name string) (c
 		event.Query = fmt.Sprintf("replayed %d, still rejected %d, superseded %d", tally.Processed, tally.TotalRejected(), tally.Superseded)
 		return tally, s.audit(ctx, who, event, replayError(tally, err))
 	}
+}
+
+// replayRunning asks for the rights of today, since the run may have begun with others.
+func (s *Service) replayRunning(ctx context.Context, who iam.Principal, f Flow, job *Job) (checkpoint.Tally, error) {
+	if s.background != nil {
+		p, err := s.prepareFlow(ctx, who, f)
+		if err != nil {
+			return checkpoint.Tally{}, err
+		}
+		p.Close()
+	}
+	return job.Replay(ctx)
 }
 
 // replayStopped writes to the log of the flow's last job, as a running flow's replay does.

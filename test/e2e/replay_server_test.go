@@ -17,6 +17,9 @@ func TestAServerReplaysForTheOwnerWhoHasTheRights(t *testing.T) {
 	job := ana.launchFlow("events", h.spec)
 	ana.await(path, "rejectedRows", "2")
 
+	h.grant("ana")
+	ana.want(http.StatusForbidden, "POST "+path+"/replay", nil, "ana lacks data:Insert")
+	h.grant("ana", right)
 	ana.ok("POST "+path+"/replay", nil).wantFields("replayed", "0", "stillRejected", "2", "rejectsByReason", `{"expression":2}`, "heldBecause", "{}")
 	ana.await(path, "phase", "reading").wantFields("jobId", job, "rejectedRows", "2", "processedRows", "2", "retryCount", "0")
 	ana.ok("POST "+path+"/stop", nil)
@@ -30,5 +33,5 @@ func TestAServerReplaysForTheOwnerWhoHasTheRights(t *testing.T) {
 	wantWords(t, ana.cli(0, "flows", "replay", "events"), "1 record replayed", "1 superseded")
 	ana.ok("GET "+path, nil).wantFields("status", "READY", "totalProcessedRows", "3")
 	wantRows(t, h.events(), `{"id":1,"n":1}`, `{"id":2,"n":0}`)
-	wantSame(t, "audited replays", h.admin.ok("GET /admin/audit?action=flow:Replay", nil).column("decision"), []string{"ALLOW", "DENY", "DENY", "ALLOW"})
+	wantSame(t, "audited replays", h.admin.ok("GET /admin/audit?action=flow:Replay", nil).column("decision"), []string{"ALLOW", "DENY", "DENY", "ALLOW", "DENY"})
 }
