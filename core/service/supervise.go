@@ -159,7 +159,8 @@ func (s *Service) tidy(name string, log hclog.Logger) {
 		}
 	}
 	if err != nil {
-		log.Warn("the source may still keep data for the job; the server tries again when it next starts", "id", f.id, "error", err)
+		log.Warn("the source may still keep data for the job; the server keeps trying to drop that", "id", f.id, "error", err)
+		s.tidyLater(f)
 	}
 	s.sweep()
 }

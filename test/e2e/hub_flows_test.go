@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/runnelhq/runnel/test/testbed"
 	"github.com/runnelhq/runnel/test/testbed/kafkabed"
 )
 
@@ -218,4 +219,19 @@ func TestTheEmbeddedCatalogIsNotReplacedUnderItsFlows(t *testing.T) {
 	h.admin.want(http.StatusConflict, "POST /admin/catalogs", ice, "embedded catalog", "events")
 	h.admin.ok("DELETE "+path, nil)
 	h.admin.ok("POST /admin/catalogs", ice)
+}
+
+func TestAJobKilledInAnOutageLosesItsSlotOnceTheDatabaseIsBack(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	db := h.readPostgres("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)")
+	id := h.admin.ok("POST /v1/api/job/submit", obj{"type": "STREAMING", "config": h.spec}).text("jobId")
+	h.admin.await("/v1/api/job/status/"+id, "processedRows", "1")
+	db.server.Stop(testbed.Immediate)
+	h.admin.ok("POST /v1/api/job/kill/"+id, nil)
+	h.admin.want(http.StatusOK, "GET /v1/api/job/"+id+"/log", nil, "may still keep data")
+	db.server.Start()
+	h.process.await("the slot to go", func() bool {
+		return db.sql("SELECT slot_name FROM pg_replication_slots UNION ALL SELECT pubname FROM pg_publication") == ""
+	})
 }
