@@ -44,7 +44,7 @@ func (c *checker) node(id string, v *value, impliedType string, r *resources) *N
 		return nil
 	}
 	n.Plugin = cmp.Or(pluginOfType[n.Plugin], n.Plugin)
-	connection := cmp.Or(connectionOfPlugin[n.Plugin], n.Plugin)
+	connection := ConnectionTypeOf(n.Plugin)
 	if n.Plugin == changeSource {
 		name := strings.ToLower(c.required(v, "connector"))
 		if name == "" {

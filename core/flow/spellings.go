@@ -42,6 +42,9 @@ var connectionOfPlugin = map[string]string{
 	"rest":       "http",
 }
 
+// ConnectionTypeOf returns the type of the connections that a plugin's nodes take.
+func ConnectionTypeOf(plugin string) string { return cmp.Or(connectionOfPlugin[plugin], plugin) }
+
 // ConnectionTypes are known before their plugins are installed.
 var ConnectionTypes = []string{"elasticsearch", "http", "jdbc", "kafka", "neorunbase", "s3"}
 

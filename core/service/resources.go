@@ -214,6 +214,8 @@ func (s *Service) checkResource(ctx context.Context, e *ResourceEdit, opts flow.
 		return old, e.Properties.Unmask(old.Properties)
 	case !resourceName[e.Kind].MatchString(e.Name) || e.Name == "test":
 		return nil, fieldErrorf(nameField[e.Kind], `must be up to 128 letters, digits, "_" and "-", and not "test"`)
+	case e.Kind == state.Connection && flow.ConnectionTypeOf(e.Type) != e.Type:
+		return nil, fieldErrorf("type", "no flow could use it: a %s node takes a connection of type %s", e.Type, flow.ConnectionTypeOf(e.Type))
 	case e.Kind == state.Connection && !slices.Contains(types, e.Type):
 		return nil, fieldErrorf("type", "must be one of %s, or a plugin's name", strings.Join(flow.ConnectionTypes, ", "))
 	}

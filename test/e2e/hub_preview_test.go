@@ -86,6 +86,7 @@ func TestConnectionsAndCatalogs(t *testing.T) {
 		wantSame(t, "datasets of "+id, me.ok("GET /admin/connections/"+id+"/datasets", nil).column("name"), c.datasets)
 	}
 	me.want(http.StatusConflict, "POST /admin/connections", obj{"id": "k", "type": "kafka", "properties": obj{}}, "exists already")
+	me.want(http.StatusBadRequest, "POST /admin/connections", obj{"id": "pg2", "type": "postgres", "properties": obj{"url": db.URL}}, "of type jdbc").wantFields("field", "type")
 	me.ok("POST /admin/connections/test", obj{"type": "s3", "properties": with(lake, obj{"secretKey": "not-the-key"})}).wantFields("success", "false")
 
 	// What is read can be sent back.
