@@ -28,6 +28,8 @@ type Prepared struct {
 	log hclog.InterceptLogger
 	// users is set by authorize.
 	users actors
+	// parks, if set, picks the datasets whose missing rights are the run's to deal with.
+	parks func(sdk.Dataset) bool
 }
 
 // relay passes one logger's lines to another.
@@ -91,6 +93,11 @@ func (s *Service) prepareFlow(ctx context.Context, who iam.Principal, f Flow) (*
 	p, err := s.prepare(ctx, spec, f.from)
 	if err != nil {
 		return nil, err
+	}
+	// A database's table that is new or parked holds up no other, after a restart as before it.
+	p.parks = func(d sdk.Dataset) bool {
+		known := f.Datasets.Get(d).State
+		return f.Shape.Source.Reloads && (known == 0 || known == sdk.Parked)
 	}
 	if err := p.authorize(ctx, f.Owner, who.User); err != nil {
 		p.Close()

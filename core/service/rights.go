@@ -133,6 +133,9 @@ func (p *Prepared) authorize(ctx context.Context, users ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	found, _ := p.discover(ctx)
+	if p.parks != nil {
+		found = slices.DeleteFunc(found, p.parks)
+	}
 	for _, d := range found {
 		if err := p.admit(flow.SinkID, d); err != nil {
 			return err

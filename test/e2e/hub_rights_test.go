@@ -101,6 +101,24 @@ func TestTablesThatADatasetYieldsNeedRightsToo(t *testing.T) {
 	wantWords(t, string(h.admin.ok("GET /admin/audit?table=ice.db.shop_cards", nil).body), `"decision":"DENY"`, `"userId":"ana"`)
 }
 
+func TestATableParkedForARightHoldsUpNoRestartOrVerify(t *testing.T) {
+	t.Parallel()
+	h, path := startHub(t), flowPath("shop")
+	db := h.readPostgres("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)")
+	ana := h.user("ana", allow("data:table:ice.db.items", "data:*"))
+	ana.launchFlow("shop", h.spec)
+	ana.await(path, "totalProcessedRows", "1")
+	db.sql("CREATE TABLE pay (id int PRIMARY KEY); INSERT INTO pay VALUES (1)")
+	h.restart(syscall.SIGTERM)
+	ana.awaitWords(path, "RUNNING", "parked", "data:table:ice.db.pay")
+
+	h.restart(syscall.SIGTERM)
+	db.sql("INSERT INTO pay VALUES (2); INSERT INTO items VALUES (2)")
+	ana.await(path, "totalProcessedRows", "2").wantFields("status", "RUNNING")
+	ana.want(http.StatusOK, "POST "+path+"/verify", nil, "public.items", "it is parked")
+	wantSame(t, "tables", h.admin.ok("GET /admin/catalogs/ice/datasets", nil).column("name"), []string{"items"})
+}
+
 func TestAWrongPolicyFileNamesItsLine(t *testing.T) {
 	t.Parallel()
 	h := startHub(t)
