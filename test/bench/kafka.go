@@ -24,14 +24,14 @@ func fillBroker(ctx context.Context, e events) (*kafkabed.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := produce(ctx, broker, e.Path); err != nil {
+	if err := produce(ctx, broker, topic, e.Path); err != nil {
 		broker.Close()
 		return nil, err
 	}
 	return broker, nil
 }
 
-func produce(ctx context.Context, broker *kafkabed.Broker, path string) error {
+func produce(ctx context.Context, broker *kafkabed.Broker, topic, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 // Bench measures Runnel beside its peers: JSON events and PostgreSQL's changes
-// landing in Iceberg. It reads every table back before it believes a time. A missed
-// target is reported; only a failed run or a wrong table makes it exit 1.
+// landing in Iceberg. It also measures a server's idle flows and its latency. It reads
+// tables back before it believes a time. A missed target is reported; only a failed
+// run or a wrong table makes it exit 1.
 package main
 
 import (
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/runnelhq/runnel/test/testbed"
 )
@@ -21,9 +23,10 @@ type options struct {
 	parts, bin, dir string
 	rows, rounds    int
 	seed            uint64
+	idle            time.Duration
 }
 
-const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables"
+const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables,server,latency"
 
 func (o options) wants(parts ...string) bool {
 	return slices.ContainsFunc(strings.Split(o.parts, ","), func(part string) bool { return slices.Contains(parts, part) })
@@ -35,11 +38,12 @@ func main() {
 	flag.IntVar(&o.rows, "rows", 2_000_000, "rows in a run; every part's size follows from it")
 	flag.IntVar(&o.rounds, "rounds", 5, "runs of each contender")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the events")
+	flag.DurationVar(&o.idle, "idle", 2*time.Minute, "how long idle flows are watched; Go collects garbage every two minutes")
 	flag.StringVar(&o.bin, "bin", "bin", "folder of runnel and its plugins")
 	flag.StringVar(&o.dir, "dir", filepath.Join(testbed.Home(), "bench"), "folder for cached events and for tables")
 	flag.Parse()
 	unknown := func(part string) bool { return !options{parts: allParts}.wants(part) }
-	if slices.ContainsFunc(strings.Split(o.parts, ","), unknown) || o.rows < 1000 || o.rounds < 1 {
+	if slices.ContainsFunc(strings.Split(o.parts, ","), unknown) || o.rows < 1000 || o.rounds < 1 || o.idle <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -69,6 +73,8 @@ func run(ctx context.Context, o options) error {
 		{[]string{"keys"}, b.manyKeys},
 		{[]string{"transaction"}, b.hugeTransaction},
 		{[]string{"tables"}, b.manyTables},
+		{[]string{"server"}, b.manyFlows},
+		{[]string{"latency"}, b.latency},
 	} {
 		if !o.wants(job.parts...) {
 			continue

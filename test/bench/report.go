@@ -10,12 +10,17 @@ import (
 	"text/tabwriter"
 )
 
-// series holds one figure from each round.
+// series holds one figure from each round, request or row.
 type series []float64
 
 func (s series) median() float64 {
 	sorted := slices.Sorted(slices.Values(s))
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
+}
+
+// percentile returns the least figure that p percent of them do not exceed.
+func (s series) percentile(p int) float64 {
+	return slices.Sorted(slices.Values(s))[(len(s)*p+99)/100-1]
 }
 
 func (s series) String() string {
@@ -51,10 +56,14 @@ func verdict(met bool) string {
 	return "MISSED"
 }
 
-func printSetting() {
+func loadAverage() string {
 	load, _, _ := strings.Cut(readProc("loadavg"), " ")
+	return load
+}
+
+func printSetting() {
 	fmt.Printf("%s/%s, %d cores of %s, %s of memory, load %s, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(),
-		procField("cpuinfo", "model name"), procField("meminfo", "MemTotal"), load, runtime.Version())
+		procField("cpuinfo", "model name"), procField("meminfo", "MemTotal"), loadAverage(), runtime.Version())
 }
 
 func printResults(field []*contender) {

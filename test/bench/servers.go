@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 )
 
 // servers stands in for a test, so that a part can use the test bed.
@@ -53,6 +54,14 @@ func (s *servers) TempDir() string {
 	s.must(err)
 	s.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
+}
+
+func (s *servers) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-s.ctx.Done():
+		s.must(s.ctx.Err())
+	}
 }
 
 func (s *servers) must(err error) {
