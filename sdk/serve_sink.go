@@ -70,6 +70,7 @@ func (s *sinkServer) Write(stream pb.SinkService_WriteServer) error {
 		} else if err != nil {
 			return err
 		}
+		idleness.worked()
 		if req.GetBarrier() != nil {
 			token, err := stage(ctx, sink, checkpointFromWire(req.GetBarrier()))
 			if err == nil {
@@ -132,6 +133,7 @@ func (s *sinkServer) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Com
 	if err != nil {
 		return nil, err
 	}
+	defer idleness.worked()
 	tokens := wire.Map(req.GetTokens(), func(t []byte) Token { return t })
 	return &pb.CommitResponse{}, sink.Commit(ctx, checkpointFromWire(req.GetCheckpoint()), tokens)
 }

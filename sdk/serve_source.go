@@ -188,6 +188,10 @@ func (o *output) Emit(_ context.Context, b SourceBatch) error {
 	if err != nil {
 		return err
 	}
+	// A batch without rows may be a heartbeat.
+	if len(body) > 0 || len(b.Rejects) > 0 {
+		defer idleness.worked()
+	}
 	m := &pb.ReadResponse{
 		Header: header, Body: body, Skipped: b.Skipped, DataLossEvents: b.DataLossEvents, Hold: b.Hold,
 		Statuses: wire.Map(b.Statuses, statusToWire), ReloadTaken: b.ReloadTaken,

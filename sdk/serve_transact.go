@@ -15,6 +15,7 @@ func (s *sinkServer) Transact(stream pb.SinkService_TransactServer) error {
 		return err
 	}
 	wire.ExpectBatches()
+	defer idleness.worked()
 	// A cancelled transaction may still be rolling back when the next one comes.
 	s.transacting.Lock()
 	defer s.transacting.Unlock()

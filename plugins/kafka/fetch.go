@@ -26,6 +26,9 @@ const (
 	verifyEvery = 250 * time.Millisecond
 	// emptyPause keeps a broker that answers at once with nothing from being hammered.
 	emptyPause = 50 * time.Millisecond
+	// idleWait is the longest poll of a quiet broker. A record ends it at once, but a
+	// partition that is new to that broker waits for the next.
+	idleWait = 4 * time.Second
 )
 
 func init() {
@@ -37,6 +40,13 @@ type fetchLimits struct {
 	minBytes, maxBytes int32
 	partitionBytes     int32 // 0 shares maxBytes out
 	wait               time.Duration
+	// longestWait is what wait may grow to while nothing arrives.
+	longestWait time.Duration
+}
+
+// waitAfter returns how long to poll a broker that has had nothing for so long.
+func (l fetchLimits) waitAfter(silence time.Duration) time.Duration {
+	return max(l.wait, min(silence/2, l.longestWait))
 }
 
 func readFetchLimits(ps *properties, requestTimeout time.Duration) fetchLimits {
@@ -45,6 +55,10 @@ func readFetchLimits(ps *properties, requestTimeout time.Duration) fetchLimits {
 		maxBytes:       min(ps.number(4<<20, "fetch.max.bytes"), largestBatch),
 		partitionBytes: ps.number(0, "max.partition.fetch.bytes", "fetch.message.max.bytes"),
 		wait:           ps.millis(500, "fetch.max.wait.ms", "fetch.wait.max.ms"),
+	}
+	// A wait that the user set holds, and with a minimum size a longer one would delay records.
+	if l.minBytes <= 1 && !ps.get("fetch.max.wait.ms", "fetch.wait.max.ms").given {
+		l.longestWait = min(idleWait, requestTimeout/2)
 	}
 	if l.wait >= requestTimeout {
 		ps.fail(ps.get("fetch.max.wait.ms").errorf("is %d, and must be less than request.timeout.ms", l.wait.Milliseconds()))
@@ -88,6 +102,8 @@ type fetcher struct {
 	bytes int32
 	// floor is raised for brokers that cut a first batch which is over the limits.
 	floor int32
+	// silence is how long fetches have been answered with nothing.
+	silence time.Duration
 
 	unverified map[string]bool // topics that gave records since verifiedAt
 	verifiedAt time.Time
@@ -114,6 +130,10 @@ func (f *fetcher) run(ctx context.Context, fe *fetch) {
 	}
 	if err == nil {
 		err = f.verify(ctx, fe)
+	}
+	f.silence += time.Since(started)
+	if err != nil || fe.moved || slices.ContainsFunc(fe.parts, func(w wanted) bool { return !w.answered }) {
+		f.silence = 0
 	}
 	if err != nil {
 		for i := range fe.parts {

@@ -181,6 +181,8 @@ func (r *reader) startFetches(ctx context.Context) {
 		fe.limits.maxBytes = int32(min(int64(fe.limits.maxBytes), share))
 		if r.env.Bounded {
 			fe.limits.wait = min(fe.limits.wait, boundedWait)
+		} else if r.locateAt.IsZero() {
+			fe.limits.wait = fe.limits.waitAfter(fe.fetcher.silence)
 		}
 		r.busy[addr] = true
 		r.running.Go(func() {
