@@ -2,6 +2,8 @@ package wire
 
 import "sync"
 
+const ballastBytes = 24 << 20
+
 var ballast []byte
 
 // ExpectBatches prepares a process for moving batches. Its live heap is tiny
@@ -9,6 +11,12 @@ var ballast []byte
 // is never touched costs no memory itself and spaces the cycles out.
 var ExpectBatches = sync.OnceFunc(func() {
 	if ballast == nil {
-		ballast = make([]byte, 24<<20)
+		ballast = newBallast()
 	}
 })
+
+func newBallast() []byte {
+	b := make([]byte, ballastBytes)
+	disown(b)
+	return b
+}
