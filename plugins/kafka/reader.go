@@ -103,6 +103,12 @@ func (s *source) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.Outp
 }
 
 func (r *reader) run(ctx context.Context, splits <-chan sdk.Split) error {
+	// Without the splits that already wait, the first report would be a lag of 0.
+	for len(splits) > 0 {
+		if err := r.add(<-splits); err != nil {
+			return err
+		}
+	}
 	for {
 		if !r.locateAt.IsZero() && !time.Now().Before(r.locateAt) {
 			if err := r.locate(ctx); err != nil {
