@@ -21,8 +21,8 @@ import (
 
 const (
 	localID = "local"
-	// A lone voter hears from nobody, so it need not wait long to elect itself.
-	loneTimeout = 5 * time.Millisecond
+	// A leader wakes this often to check its lease, even when it is alone and idle.
+	loneTimeout = time.Second
 	// snapshotEvery bounds both the log's size and the replay at a start.
 	snapshotEvery = 256
 )
@@ -55,7 +55,7 @@ func Open(ctx context.Context, dir string, log hclog.Logger) (*Node, error) {
 func (n *Node) start(ctx context.Context, dir string, log hclog.Logger) error {
 	config := raft.DefaultConfig()
 	config.LocalID = localID
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = loneTimeout, loneTimeout, loneTimeout
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = 2*loneTimeout, 2*loneTimeout, loneTimeout
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = snapshotEvery, 0, 10*time.Second
 	config.Logger = hclog.New(&hclog.LoggerOptions{
 		Name: "raft", Level: hclog.Error, DisableTime: true, Output: log.StandardWriter(&hclog.StandardLoggerOptions{InferLevels: true}),
@@ -72,6 +72,12 @@ func (n *Node) start(ctx context.Context, dir string, log hclog.Logger) error {
 		return err
 	}
 	if n.raft, err = raft.NewRaft(config, n.fsm, n.store, n.store, snapshots, transport); err != nil {
+		return err
+	}
+	// A lone voter hears from nobody, so it need not wait. A shortened timeout makes it stand for election at once.
+	sooner := n.raft.ReloadableConfig()
+	sooner.HeartbeatTimeout = loneTimeout
+	if err := n.raft.ReloadConfig(sooner); err != nil {
 		return err
 	}
 	for {
