@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,11 +49,19 @@ func (a *sourceAttempt) settledMemory() (size int) {
 		if _, err := fmt.Sscan(rest, &size); err != nil {
 			return 0
 		}
-		if size <<= 10; size < last+1<<20 {
+		if size <<= 10; size < last+1<<20 && !sourceRunnable(a.p) {
 			break
 		}
 	}
 	return size
+}
+
+// sourceRunnable tells a process that waits for a busy machine's CPU from one that has nothing to do.
+func sourceRunnable(p *process) bool {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
+	return slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		return strings.Contains(sourceProc(p, "task/"+thread.Name()+"/status"), "State:\tR")
+	})
 }
 
 func sourceProc(p *process, name string) string {

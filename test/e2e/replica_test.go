@@ -101,7 +101,7 @@ func TestAStoppedFlowShowsItsLogAndDeletingItLeavesNothing(t *testing.T) {
 	db := p.readPostgres(twoTables)
 	hub := p.start()
 	p.awaitRows(hub, "ice.db.b", 5)
-	p.launch("flows", "delete", flowName).wantExit(2)
+	p.launch("flows", "delete", flowName).wantExit(1)
 	stop := p.launch("flows", "stop", flowName)
 	stop.wantExit(0)
 	hub.wantExit(0)

@@ -28,7 +28,7 @@ func TestSignalTakesALastCheckpoint(t *testing.T) {
 			}
 			s := hub.status()
 			wantCounts(t, s, 77, map[string]int{"json_parse": 1})
-			if s.Status != "STOPPED" || s.Name != flowName || s.JobID == "" || s.LastCompletedCheckpointID == 0 || s.RetryCount != 0 {
+			if s.Status != "STOPPED" || s.Name != "flow-"+flowName || s.JobID == "" || s.LastCompletedCheckpointID == 0 || s.RetryCount != 0 {
 				t.Errorf("status = %+v, want a named job, STOPPED after a checkpoint and no retry", s)
 			}
 			events, rejected := p.eventsAndRejected()
