@@ -157,7 +157,7 @@ type Task struct {
 	Generation uint64
 	// Epoch rises with every attempt.
 	Epoch uint64
-	// Index counts from 0 to Count-1.
+	// Index counts from 0 to Count-1. A keyed sink gets the keys whose key.Owner it is.
 	Index, Count int
 }
 
@@ -182,6 +182,12 @@ type Plan struct {
 	Keyed *Keyed
 	// SinkKind may be left out by a sink that is of only one kind.
 	SinkKind SinkKind
+	// Partitioned says that a source's splits have no order among them that a keyed
+	// target depends on. Without it, one task reads all of them for such a target.
+	Partitioned bool
+	// Paths lists the files and folders of this machine that are read or written, as
+	// absolute paths. The flow then runs only on the workers that see the same ones.
+	Paths []string
 }
 
 // Keyed describes a sink that applies rows by key.

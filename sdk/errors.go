@@ -22,6 +22,19 @@ func Fatalf(format string, args ...any) error {
 	return fatalError{fmt.Errorf(format, args...)}
 }
 
+// ErrAhead marks a fatal error: the outside system has come further with this flow than the
+// hub knows, as after a restore. The hub then offers its user the ways to go on.
+var ErrAhead = errors.New("ahead of the hub")
+
+type aheadError struct{ error }
+
+func (aheadError) Is(target error) bool { return target == ErrAhead }
+
+// Aheadf returns an [ErrAhead].
+func Aheadf(format string, args ...any) error {
+	return fatalError{aheadError{fmt.Errorf(format, args...)}}
+}
+
 // IsFatal reports whether retrying cannot cure err.
 func IsFatal(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)

@@ -130,11 +130,11 @@ func (s *server) Plan(_ context.Context, req *pb.PlanRequest) (*pb.PlanResponse,
 		}
 	}
 	return &pb.PlanResponse{
-		Resources: plan.Resources,
-		RowKinds:  wire.Convert[pb.RowKind](plan.RowKinds),
-		Events:    wire.Convert[pb.Event](plan.Events),
-		Keyed:     keyedToWire(plan.Keyed),
-		SinkKind:  pb.SinkKind(plan.SinkKind),
+		Resources: plan.Resources, Partitioned: plan.Partitioned, Paths: plan.Paths,
+		RowKinds: wire.Convert[pb.RowKind](plan.RowKinds),
+		Events:   wire.Convert[pb.Event](plan.Events),
+		Keyed:    keyedToWire(plan.Keyed),
+		SinkKind: pb.SinkKind(plan.SinkKind),
 	}, nil
 }
 

@@ -30,7 +30,8 @@ func rejectToWire(r Reject) *pb.Reject {
 }
 
 func checkpointFromWire(c *pb.Checkpoint) Checkpoint {
-	return Checkpoint{Generation: c.GetGeneration(), Epoch: c.GetEpoch(), N: c.GetN()}
+	restored := Marker{Generation: c.GetRestored().GetGeneration(), N: c.GetRestored().GetN()}
+	return Checkpoint{Generation: c.GetGeneration(), Epoch: c.GetEpoch(), N: c.GetN(), Restored: restored}
 }
 
 func batchToWire(b Batch) (*pb.BatchHeader, []byte, error) {

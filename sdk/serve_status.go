@@ -24,7 +24,9 @@ func toStatus(err error) error {
 		}
 		return s.Err()
 	}
-	if IsFatal(err) {
+	if errors.Is(err, ErrAhead) {
+		return status.Error(codes.OutOfRange, wire.Text(err.Error()))
+	} else if IsFatal(err) {
 		return status.Error(codes.FailedPrecondition, wire.Text(err.Error()))
 	}
 	return status.Error(codes.Unknown, wire.Text(err.Error()))

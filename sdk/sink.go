@@ -98,6 +98,8 @@ type Checkpoint struct {
 	Epoch uint64
 	// N is 1 or more wherever a sink has rows.
 	N uint64
+	// Restored is the last checkpoint that the hub knew when Generation began.
+	Restored Marker `json:",omitzero"`
 }
 
 // Marker is the last checkpoint that a target holds from one sink of one
@@ -107,15 +109,22 @@ type Marker struct {
 	Generation, N uint64
 }
 
-// In reports whether a target with marker m already holds c. A marker beyond c
-// is an error: the caller has been replaced, or the hub's state has gone back.
+func (m Marker) beyond(o Marker) bool {
+	return m.Generation > o.Generation || m.Generation == o.Generation && m.N > o.N
+}
+
+// In reports whether a target with marker m already holds c. A marker that the hub
+// cannot account for is an [ErrAhead]: the caller has been replaced, or the hub's state has gone back.
 func (c Checkpoint) In(m Marker) (bool, error) {
-	if m.Generation > c.Generation || m.Generation == c.Generation && m.N > c.N {
-		return false, Fatalf("the target holds checkpoint %d of this flow, but the hub is at %d: "+
-			"another hub is running the flow, or the data directory is an old copy. "+
-			"Use the current data directory, or start over with --fresh and accept duplicates", m.N, c.N)
+	at := Marker{Generation: c.Generation, N: c.N}
+	if m.Generation < c.Generation {
+		if m.beyond(c.Restored) {
+			return false, Aheadf("the target holds checkpoint %d of this flow, but the hub was restored at %d", m.N, c.Restored.N)
+		}
+	} else if m.beyond(at) {
+		return false, Aheadf("the target holds checkpoint %d of this flow, but the hub is at %d", m.N, c.N)
 	}
-	return m.Generation == c.Generation && m.N == c.N, nil
+	return m == at, nil
 }
 
 // Evolver is a sink whose targets have schemas.

@@ -31,8 +31,10 @@ type Checkpoint struct {
 // Segment is one task's rejected records of one checkpoint: an immutable file.
 type Segment struct {
 	// Seq orders a flow's segments. It is given when the checkpoint is decided.
-	Seq     uint64 `json:"seq,omitempty"`
-	Name    string `json:"name"`
+	Seq  uint64 `json:"seq,omitempty"`
+	Name string `json:"name"`
+	// Store is where the file is kept.
+	Store   string `json:"store,omitempty"`
 	Records int64  `json:"records"`
 	Bytes   int64  `json:"bytes"`
 	// Replayed is how many of its first records have left the log. The error sink may still need them.

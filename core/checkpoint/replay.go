@@ -62,9 +62,10 @@ type Trail struct {
 	Forms map[string]string `json:"forms,omitempty"`
 }
 
-// TrailFile is the start of a file that only grows. Sum is its CRC-32C.
+// TrailFile is an immutable file in a store. Sum is its CRC-32C.
 type TrailFile struct {
 	Name  string `json:"name"`
+	Store string `json:"store,omitempty"`
 	Bytes int64  `json:"bytes"`
 	Sum   uint32 `json:"sum"`
 	// Newest is the highest place in it.

@@ -163,20 +163,34 @@ type Route struct {
 	Nowhere bool
 }
 
+// Route is [Router.Route] as the owner stands now.
+func (o *Owner) Route(s *arrow.Schema) (Route, error) { return o.Router().Route(s) }
+
+// Router is what a task needs of the owner to route batches, on whichever worker.
+type Router struct {
+	Recipe operator.Recipe
+	Target sdk.Target
+	// AnySchema says that the sink has no schemas, and takes what comes.
+	AnySchema bool
+}
+
+// Router returns one that later proposals do not change.
+func (o *Owner) Router() Router { return Router{o.recipe, o.target, o.anySchema} }
+
 // Route compiles the way for batches of schema s, which was proposed or laid out before.
-func (o *Owner) Route(s *arrow.Schema) (Route, error) {
-	chain, err := o.recipe.Compile(s)
+func (r Router) Route(s *arrow.Schema) (Route, error) {
+	chain, err := r.Recipe.Compile(s)
 	if err != nil {
 		return Route{}, err
 	}
-	into := o.target.Schema
+	into := r.Target.Schema
 	if into == nil {
 		into = sdk.Typed(chain.Schema())
 	}
 	if chain, err = chain.Into(into); err != nil {
 		return Route{}, sdk.Fatalf("%w", err)
 	}
-	return Route{Chain: chain, Target: o.target, Nowhere: o.target.Schema == nil && !o.anySchema}, nil
+	return Route{Chain: chain, Target: r.Target, Nowhere: r.Target.Schema == nil && !r.AnySchema}, nil
 }
 
 // Remembered returns the inferred columns, for the checkpoint to keep, so that a

@@ -2,17 +2,17 @@ package reject
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/files"
 )
 
 // Reader reads a segment as archive/tar does: Next moves to a record, and Read
@@ -28,12 +28,12 @@ type Reader struct {
 }
 
 // Open opens a segment in dir.
-func Open(dir string, segment checkpoint.Segment) (*Reader, error) {
-	file, err := os.Open(filepath.Join(dir, segment.Name))
+func Open(ctx context.Context, dir files.Folder, segment checkpoint.Segment) (*Reader, error) {
+	file, err := dir.Open(ctx, segment.Store, segment.Name)
 	if err != nil {
 		return nil, fmt.Errorf("read rejected records: %w", err)
 	}
-	r, err := newReader(file, file.Name(), segment.Records)
+	r, err := newReader(file, dir.Key(segment.Name), segment.Records)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

@@ -12,17 +12,15 @@
 package reject
 
 import (
-	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
-	"github.com/runnelhq/runnel/internal/durable"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -68,29 +66,25 @@ func (h *Header) texts() (short, row []*string) {
 
 // Writer writes one segment. Its first error is kept until Seal.
 type Writer struct {
-	file          *os.File
-	buffer        *bufio.Writer
+	file          *files.Writer
 	crc           uint32
 	segment       checkpoint.Segment
 	scratch, part []byte
 }
 
 // Create starts a segment in dir.
-func Create(dir, name string) (*Writer, error) {
-	if err := durable.MkdirAll(dir); err != nil {
-		return nil, fmt.Errorf("keep rejected records: %w", err)
-	}
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func Create(dir files.Folder, name string) (*Writer, error) {
+	file, err := dir.Create(name)
 	if err != nil {
 		return nil, fmt.Errorf("keep rejected records: %w", err)
 	}
-	w := &Writer{file: file, buffer: bufio.NewWriterSize(file, 64<<10), segment: checkpoint.Segment{Name: name}}
+	w := &Writer{file: file, segment: checkpoint.Segment{Name: name}}
 	w.write([]byte(magic + version))
 	return w, nil
 }
 
 func (w *Writer) write(p []byte) {
-	_, _ = w.buffer.Write(p) // bufio keeps the error
+	_, _ = w.file.Write(p) // it keeps the error
 	w.crc = crc32.Update(w.crc, castagnoli, p)
 	w.segment.Bytes += int64(len(p))
 }
@@ -148,38 +142,12 @@ func (w *Writer) Copy(h Header, payload io.Reader) error {
 func (w *Writer) Bytes() int64 { return w.segment.Bytes }
 
 // Seal makes the segment durable and closes it.
-func (w *Writer) Seal() (checkpoint.Segment, error) {
-	err := errors.Join(w.buffer.Flush(), w.file.Sync(), w.file.Close(), durable.SyncDir(filepath.Dir(w.file.Name())))
-	if err != nil {
-		return w.segment, fmt.Errorf("keep rejected records: %w", err)
+func (w *Writer) Seal(ctx context.Context) (_ checkpoint.Segment, err error) {
+	if w.segment.Store, err = w.file.Seal(ctx); err != nil {
+		err = fmt.Errorf("keep rejected records: %w", err)
 	}
-	return w.segment, nil
+	return w.segment, err
 }
 
 // Discard removes a segment that will not be sealed.
-func (w *Writer) Discard() {
-	_ = w.file.Close()
-	_ = os.Remove(w.file.Name())
-}
-
-// Sweep removes the files of dir that are not in the log. No task may be writing.
-func Sweep(dir string, log []checkpoint.Segment) error {
-	keep := make(map[string]bool, len(log))
-	for _, segment := range log {
-		keep[segment.Name] = true
-	}
-	return sweep(dir, keep)
-}
-
-func sweep(dir string, keep map[string]bool) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	for _, e := range entries {
-		if !keep[e.Name()] {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
-		}
-	}
-	return err
-}
+func (w *Writer) Discard() { w.file.Discard() }

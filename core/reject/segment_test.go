@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -39,10 +39,8 @@ func readAll(data []byte, records int64) (out []record, err error) {
 func TestRecordsComeBackWholeOrDamageIsReported(t *testing.T) {
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		if err := Sweep(dir, nil); err != nil {
-			t.Fatal(err)
-		}
-		w, err := Create(dir, "s")
+		defer os.Remove(filepath.Join(dir, "s"))
+		w, err := Create(files.Local(dir).Folder(), "s")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +59,7 @@ func TestRecordsComeBackWholeOrDamageIsReported(t *testing.T) {
 			w.End()
 			want = append(want, r)
 		}
-		segment, err := w.Seal()
+		segment, err := w.Seal(t.Context())
 		data, _ := os.ReadFile(filepath.Join(dir, "s"))
 		if err != nil || segment.Bytes != int64(len(data)) {
 			t.Fatalf("%+v, %v for %d bytes", segment, err, len(data))
@@ -78,19 +76,6 @@ func TestRecordsComeBackWholeOrDamageIsReported(t *testing.T) {
 			t.Fatal("a changed segment was read")
 		}
 	})
-}
-
-func TestSweepKeepsTheLog(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"decided", "crashed"} {
-		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	err := Sweep(dir, []checkpoint.Segment{{Name: "decided"}})
-	if left, _ := os.ReadDir(dir); err != nil || len(left) != 1 || left[0].Name() != "decided" {
-		t.Fatalf("%v, %v", left, err)
-	}
 }
 
 func FuzzReader(f *testing.F) {

@@ -2,23 +2,23 @@ package reject
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
-	"github.com/runnelhq/runnel/internal/durable"
+	"github.com/runnelhq/runnel/core/files"
 )
 
 const (
 	trailMagic = "runnel-trail 1\n"
 	markBytes  = 24
-	// trailParts is the number of files in a full trail, of which the oldest goes first.
-	trailParts  = 8
+	// Files are merged until they are this part of a full trail, of which the oldest goes first.
+	trailParts  = 32
 	trailBuffer = 256 << 10
 )
 
@@ -30,25 +30,24 @@ type Key [16]byte
 // It writes nothing while there is no such record. It is not safe for concurrent use.
 //
 // A file is the line "runnel-trail 1", then a Key and a little-endian place for each
-// row. A checkpoint says how much of it counts; the rest was left by a crash.
+// row. Each checkpoint adds one, which takes in the small ones before it.
 type Trail struct {
 	state checkpoint.Trail
-	dir   string
-	epoch uint64
-	limit int64
-	made  int
-	// buffer is the end of the last file, which counts it already.
-	buffer            []byte
-	changed, unsynced bool
+	dir   files.Folder
+	// prefix makes its files' names unique.
+	prefix string
+	limit  int64
+	made   int
+	// open is the file of the coming checkpoint, and next what it holds but for buffer.
+	open    *files.Writer
+	next    checkpoint.TrailFile
+	buffer  []byte
+	changed bool
 }
 
-// OpenTrail goes on from a checkpoint, in an epoch of its own, and keeps about limit bytes.
-func OpenTrail(dir string, saved checkpoint.Trail, epoch uint64, limit int64) (*Trail, error) {
-	keep := map[string]bool{}
-	for _, f := range saved.Files {
-		keep[f.Name] = true
-	}
-	return &Trail{state: saved.Clone(), dir: dir, epoch: epoch, limit: limit}, sweep(dir, keep)
+// OpenTrail goes on from a checkpoint, and keeps about limit bytes.
+func OpenTrail(dir files.Folder, saved checkpoint.Trail, prefix string, limit int64) *Trail {
+	return &Trail{state: saved.Clone(), dir: dir, prefix: prefix, limit: limit}
 }
 
 // Active reports whether writes must be recorded.
@@ -85,56 +84,45 @@ func (t *Trail) Compares(dataset, form string) bool {
 }
 
 // Add records that a key was written.
-func (t *Trail) Add(key Key, place int64) error {
-	if n := len(t.state.Files); n == 0 || !t.unsynced && t.state.Files[n-1].Bytes > t.limit/trailParts {
-		// Epochs never repeat within a flow, so neither does this name.
-		t.state.Files = append(t.state.Files, checkpoint.TrailFile{Name: fmt.Sprintf("%d-%d.trail", t.epoch, t.made)})
+func (t *Trail) Add(key Key, place int64) (err error) {
+	if t.open == nil {
+		t.next = checkpoint.TrailFile{Name: fmt.Sprintf("%s-%d.trail", t.prefix, t.made)}
+		if t.open, err = t.dir.Create(t.next.Name); err != nil {
+			return writeError(err)
+		}
 		t.made, t.buffer = t.made+1, append(t.buffer, trailMagic...)
 	}
-	last := &t.state.Files[len(t.state.Files)-1]
-	last.Newest, t.changed, t.unsynced = max(last.Newest, place), true, true
+	t.next.Newest, t.changed = max(t.next.Newest, place), true
 	t.buffer = binary.LittleEndian.AppendUint64(append(t.buffer, key[:]...), uint64(place))
-	if len(t.buffer) < trailBuffer {
-		return nil
+	if len(t.buffer) >= trailBuffer {
+		t.flush()
 	}
-	return t.flush(false)
+	return nil
 }
 
-func (t *Trail) flush(sync bool) error {
-	if !t.unsynced {
-		return nil
-	}
-	last := &t.state.Files[len(t.state.Files)-1]
-	err := durable.MkdirAll(t.dir)
-	var file *os.File
-	if err == nil {
-		file, err = os.OpenFile(filepath.Join(t.dir, last.Name), os.O_WRONLY|os.O_CREATE, 0o600)
-	}
-	if err == nil {
-		if _, err = file.WriteAt(t.buffer, last.Bytes); err == nil && sync {
-			err = errors.Join(file.Sync(), durable.SyncDir(t.dir))
-		}
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		return fmt.Errorf("record the keys written after a reject: %w", err)
-	}
-	last.Bytes, last.Sum = last.Bytes+int64(len(t.buffer)), crc32.Update(last.Sum, castagnoli, t.buffer)
-	t.buffer, t.unsynced = t.buffer[:0], !sync
-	return nil
+func writeError(err error) error {
+	return fmt.Errorf("record the keys written after a reject: %w", err)
+}
+
+func (t *Trail) flush() {
+	_, _ = t.open.Write(t.buffer) // it keeps the error
+	t.next.Bytes, t.next.Sum = t.next.Bytes+int64(len(t.buffer)), crc32.Update(t.next.Sum, castagnoli, t.buffer)
+	t.buffer = t.buffer[:0]
 }
 
 // Seal makes the trail durable, and returns it for a checkpoint, or nil if it is as it
 // was. Unless it is needed, it ends. Remove the files in stale once that is decided.
-func (t *Trail) Seal(needed bool) (saved *checkpoint.Trail, stale []string, err error) {
+func (t *Trail) Seal(ctx context.Context, needed bool) (saved *checkpoint.Trail, stale []checkpoint.TrailFile, err error) {
 	if t.Active() && !needed {
 		t.state.Floor, t.changed = t.state.LastReject, true
 	}
 	if !t.changed {
 		return nil, nil, nil
 	}
-	if err := t.flush(true); err != nil {
-		return nil, nil, err
+	if t.open != nil {
+		if stale, err = t.sealFile(ctx); err != nil {
+			return nil, nil, err
+		}
 	}
 	size := int64(0)
 	for _, f := range t.state.Files {
@@ -143,33 +131,71 @@ func (t *Trail) Seal(needed bool) (saved *checkpoint.Trail, stale []string, err 
 	for len(t.state.Files) > 0 && (size > t.limit || !t.Active()) {
 		oldest := t.state.Files[0]
 		size, t.state.Files, t.state.Floor = size-oldest.Bytes, t.state.Files[1:], max(t.state.Floor, oldest.Newest)
-		stale = append(stale, filepath.Join(t.dir, oldest.Name))
+		stale = append(stale, oldest)
 	}
 	t.changed = false
 	return new(t.state.Clone()), stale, nil
 }
 
+// sealFile merges as a binary counter carries, so that the files stay few and each key is copied only a few times.
+func (t *Trail) sealFile(ctx context.Context) (merged []checkpoint.TrailFile, err error) {
+	for t.flush(); len(t.state.Files) > 0; t.flush() {
+		last := t.state.Files[len(t.state.Files)-1]
+		// An earlier attempt's file may be on a node that is down, which must not hold the flow up.
+		if last.Bytes > 2*t.next.Bytes || last.Bytes > t.limit/trailParts || !strings.HasPrefix(last.Name, t.prefix+"-") {
+			break
+		} else if err := t.scan(ctx, last, func(key Key, place int64) { _ = t.Add(key, place) }); err != nil { // the file is open
+			return nil, err
+		}
+		t.state.Files, merged = t.state.Files[:len(t.state.Files)-1], append(merged, last)
+	}
+	if t.next.Store, err = t.open.Seal(ctx); err != nil {
+		return nil, writeError(err)
+	}
+	t.state.Files, t.open = append(t.state.Files, t.next), nil
+	return merged, nil
+}
+
+// Discard removes what no checkpoint will hold.
+func (t *Trail) Discard() {
+	if t.open != nil {
+		t.open.Discard()
+	}
+}
+
 // Newest raises each key's place in places to that of its last write, if that is above after.
-func (t *Trail) Newest(places map[Key]int64, after int64) error {
-	if err := t.flush(false); err != nil {
-		return err
+func (t *Trail) Newest(ctx context.Context, places map[Key]int64, after int64) error {
+	raise := func(key Key, place int64) {
+		if known, wanted := places[key]; wanted && place > known {
+			places[key] = place
+		}
 	}
 	for _, f := range t.state.Files {
 		if f.Newest <= after {
 			continue
+		} else if err := t.scan(ctx, f, raise); err != nil {
+			return err
 		}
-		file, err := os.Open(filepath.Join(t.dir, f.Name))
-		if err == nil {
-			err = errors.Join(scanTrail(file, f, places), file.Close())
-		}
-		if err != nil {
-			return fmt.Errorf("read the keys written after a reject, in %s: %w", filepath.Join(t.dir, f.Name), err)
-		}
+	}
+	if t.open == nil {
+		return nil
+	}
+	t.flush()
+	return scanTrail(io.NewSectionReader(t.open, 0, t.next.Bytes), t.next, raise)
+}
+
+func (t *Trail) scan(ctx context.Context, f checkpoint.TrailFile, visit func(Key, int64)) error {
+	file, err := t.dir.Open(ctx, f.Store, f.Name)
+	if err == nil {
+		err = errors.Join(scanTrail(file, f, visit), file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("read the keys written after a reject, in %s: %w", t.dir.Key(f.Name), err)
 	}
 	return nil
 }
 
-func scanTrail(file io.Reader, f checkpoint.TrailFile, places map[Key]int64) error {
+func scanTrail(file io.Reader, f checkpoint.TrailFile, visit func(Key, int64)) error {
 	sum := crc32.New(castagnoli)
 	in := bufio.NewReaderSize(io.TeeReader(io.LimitReader(file, f.Bytes), sum), trailBuffer)
 	if line, _ := in.ReadSlice('\n'); string(line) != trailMagic {
@@ -180,10 +206,7 @@ func scanTrail(file io.Reader, f checkpoint.TrailFile, places map[Key]int64) err
 		if _, err := io.ReadFull(in, mark[:]); err != nil {
 			return fmt.Errorf("the file is cut short: %v", err) //nolint:errorlint // io.EOF here must not read as a clean end
 		}
-		key, place := Key(mark[:len(Key{})]), int64(binary.LittleEndian.Uint64(mark[len(Key{}):]))
-		if known, wanted := places[key]; wanted && place > known {
-			places[key] = place
-		}
+		visit(Key(mark[:len(Key{})]), int64(binary.LittleEndian.Uint64(mark[len(Key{}):])))
 	}
 	if sum.Sum32() != f.Sum {
 		return errors.New("the file is damaged: its checksum differs")

@@ -8,18 +8,17 @@ package spool
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/runnelhq/runnel/internal/durable"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
@@ -32,32 +31,38 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// token is what a checkpoint holds of a spool.
-type token struct {
+// File is what a checkpoint holds of a spool, as a token.
+type File struct {
 	Name  string `json:"name"`
+	Store string `json:"store,omitempty"`
 	Bytes int64  `json:"bytes"`
+}
+
+// Token encodes f.
+func (f File) Token() sdk.Token { return sdk.EncodeState(tokenVersion, f) }
+
+// FileOf undoes [File.Token].
+func FileOf(t sdk.Token) (f File, err error) {
+	_, err = sdk.DecodeState(t, tokenVersion, &f)
+	return f, err
 }
 
 // Writer writes one spool.
 type Writer struct {
-	file    *os.File
-	out     *bufio.Writer
+	out     *files.Writer
+	name    string
 	size    int64
 	targets map[sdk.Dataset]*arrow.Schema
 }
 
 // Create starts a spool in dir.
-func Create(dir, name string) (*Writer, error) {
-	if err := durable.MkdirAll(dir); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func Create(dir files.Folder, name string) (*Writer, error) {
+	out, err := dir.Create(name)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: file, out: bufio.NewWriterSize(file, 64<<10), size: int64(len(magic)), targets: map[sdk.Dataset]*arrow.Schema{}}
-	_, _ = w.out.WriteString(magic) // a later write reports the error
-	return w, nil
+	_, _ = out.WriteString(magic) // a later write reports the error
+	return &Writer{out: out, name: name, size: int64(len(magic)), targets: map[sdk.Dataset]*arrow.Schema{}}, nil
 }
 
 // Add appends a batch.
@@ -89,38 +94,47 @@ func (w *Writer) Add(rows host.Rows, target *arrow.Schema) error {
 func (w *Writer) Bytes() int64 { return w.size }
 
 // Seal makes the spool durable, and returns the token that names it.
-func (w *Writer) Seal() (sdk.Token, error) {
-	dir, name := filepath.Split(w.file.Name())
-	err := errors.Join(w.out.Flush(), w.file.Sync(), w.file.Close(), durable.SyncDir(dir))
-	return sdk.EncodeState(tokenVersion, token{name, w.size}), err
+func (w *Writer) Seal(ctx context.Context) (sdk.Token, error) {
+	store, err := w.out.Seal(ctx)
+	return File{w.name, store, w.size}.Token(), err
 }
 
 // Discard removes a spool that was not sealed.
-func (w *Writer) Discard() {
-	_ = w.file.Close()
-	_ = os.Remove(w.file.Name())
-}
-
-func locate(dir string, t sdk.Token) (path string, size int64, err error) {
-	var named token
-	_, err = sdk.DecodeState(t, tokenVersion, &named)
-	return filepath.Join(dir, filepath.Base(named.Name)), named.Bytes, err
-}
+func (w *Writer) Discard() { w.out.Discard() }
 
 // Replay passes a spool's batches to write, in order. An error from write is returned as it is.
-func Replay(dir string, t sdk.Token, write func(host.Rows, *arrow.Schema) error) error {
-	path, size, err := locate(dir, t)
+func Replay(ctx context.Context, dir files.Folder, t sdk.Token, write func(host.Rows, *arrow.Schema) error) error {
+	f, err := FileOf(t)
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(path)
+	file, err := dir.Open(ctx, f.Store, f.Name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return damaged(path, errors.New("it is gone"))
+		return damaged(dir.Key(f.Name), errors.New("it is gone"))
 	} else if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return replay(path, &io.LimitedReader{R: bufio.NewReader(file), N: size}, write)
+	in := &watched{Reader: file}
+	err = replay(dir.Key(f.Name), &io.LimitedReader{R: bufio.NewReader(in), N: f.Bytes}, write)
+	if err != nil && in.failed != nil {
+		return fmt.Errorf("read %s: %w", dir.Key(f.Name), in.failed)
+	}
+	return err
+}
+
+// watched tells an outage of the store from damage to the file.
+type watched struct {
+	io.Reader
+	failed error
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.failed = err
+	}
+	return n, err
 }
 
 func damaged(path string, cause error) error {
@@ -176,16 +190,4 @@ func next(in *io.LimitedReader) (rows host.Rows, target *arrow.Schema, err error
 	}
 	rows, err = host.RowsOf(parts[0], parts[2])
 	return rows, target, err
-}
-
-// Remove drops a spool that has been committed.
-func Remove(dir string, t sdk.Token) error {
-	path, _, err := locate(dir, t)
-	if err != nil {
-		return err
-	}
-	if err := os.Remove(path); err != nil {
-		return fmt.Errorf("remove a spool: %w", err)
-	}
-	return nil
 }

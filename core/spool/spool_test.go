@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
@@ -28,7 +29,7 @@ func sample(t testing.TB) (path string, token sdk.Token, want []string) {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64, Nullable: true}}, nil)
 	rec, _, _ := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"id":1},{}]`))
 	dir := t.TempDir()
-	w, err := Create(dir, "s")
+	w, err := Create(files.Local(dir).Folder(), "s")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,7 +46,7 @@ func sample(t testing.TB) (path string, token sdk.Token, want []string) {
 		}
 		want = append(want, show(rows, target))
 	}
-	if token, err = w.Seal(); err != nil {
+	if token, err = w.Seal(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	return filepath.Join(dir, "s"), token, want
@@ -54,7 +55,7 @@ func sample(t testing.TB) (path string, token sdk.Token, want []string) {
 func TestASpoolComesBackWholeOrIsRefused(t *testing.T) {
 	path, token, want := sample(t)
 	read := func() (got []string, err error) {
-		err = Replay(filepath.Dir(path), token, func(rows host.Rows, target *arrow.Schema) error {
+		err = Replay(t.Context(), files.Local(filepath.Dir(path)).Folder(), token, func(rows host.Rows, target *arrow.Schema) error {
 			got = append(got, show(rows, target))
 			return nil
 		})

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
@@ -16,6 +15,10 @@ import (
 type Command struct {
 	Version int    `json:"version"`
 	Flow    string `json:"flow"`
+	// Level, if above 1, is the [Level] that brought this kind of command.
+	Level int `json:"level,omitempty"`
+	// From is the node that sent it.
+	From string `json:"from,omitempty"`
 
 	PutResource  *Resource `json:"putResource,omitempty"`
 	DropResource string    `json:"dropResource,omitempty"`
@@ -30,6 +33,13 @@ type Command struct {
 	DropRejects *DropRejects `json:"dropRejects,omitempty"`
 	Reload      *Reload      `json:"reload,omitempty"`
 	Delete      *Delete      `json:"delete,omitempty"`
+	Assign      *Assign      `json:"assign,omitempty"`
+	Halt        *Halt        `json:"halt,omitempty"`
+	Claim       *bool        `json:"claim,omitempty"`
+
+	Cluster *ClusterCommand `json:"cluster,omitempty"`
+	Storage *StorageCommand `json:"storage,omitempty"`
+	Backup  *BackupCommand  `json:"backup,omitempty"`
 
 	IAM     *IAMCommand  `json:"iam,omitempty"`
 	Keys    *KeysCommand `json:"keys,omitempty"`
@@ -50,6 +60,15 @@ type Begin struct {
 	Incarnation string `json:"incarnation"`
 	// Fresh starts over, unless the pipeline has this incarnation already.
 	Fresh bool `json:"fresh,omitempty"`
+	// Renew takes the incarnation and keeps the positions, which frees the pipeline from a marker that is ahead.
+	Renew bool `json:"renew,omitempty"`
+	// Epoch is the next one, and Holder is new each time. So a copy that comes late deposes nobody.
+	Epoch  uint64 `json:"epoch"`
+	Holder string `json:"holder"`
+	// JobID and Term are those of the run, which must still be the sender's. A replay
+	// of a stopped flow has none.
+	JobID string `json:"jobId,omitempty"`
+	Term  uint64 `json:"term,omitempty"`
 }
 
 // Attempt names the sender of a command.
@@ -57,6 +76,8 @@ type Attempt struct {
 	Sink        string `json:"sink"`
 	Incarnation string `json:"incarnation"`
 	Epoch       uint64 `json:"epoch"`
+	// Generation keeps an attempt from before a restore off an epoch that is used again.
+	Generation uint64 `json:"generation,omitempty"`
 }
 
 // Decide is a checkpoint's moment of truth.
@@ -93,6 +114,11 @@ func (r *Refusal) Error() string { return r.Cause.Error() }
 
 func (r *Refusal) Unwrap() error { return r.Cause }
 
+// Routine reports whether a command only records a run's progress, and so is no news to whoever watches the state.
+func (c Command) Routine() bool {
+	return c.Begin != nil || c.Decide != nil || c.Refused != nil || c.Committed != nil || len(c.Lineage) > 0
+}
+
 // ErrDeposed refuses a command from an attempt that a later one has replaced.
 var ErrDeposed = errors.New("a later attempt has taken over the flow")
 
@@ -105,18 +131,33 @@ func (c Command) Encode() ([]byte, error) {
 // DecodeCommand reads a Raft entry.
 func DecodeCommand(data []byte) (Command, error) {
 	var c Command
-	return c, decode(data, &c)
+	if err := decode(data, &c); err != nil {
+		return c, err
+	} else if c.Level > Level {
+		return c, fmt.Errorf("the cluster uses commands of level %d, and this Runnel knows %d: upgrade Runnel", c.Level, Level)
+	}
+	return c, nil
 }
 
 // Apply carries out a command, or refuses it and changes nothing.
 func (s *State) Apply(c Command) error {
-	if c.Keys != nil {
-		return s.applyKeys(c.Keys)
-	} else if c.IAM != nil {
-		return s.applyIAM(c.IAM)
-	}
 	f := s.Flows[c.Flow]
+	if err := s.Cluster.allKnow(c.Level); err != nil {
+		return err
+	} else if err := s.unclaimed(f, c); err != nil {
+		return err
+	}
 	switch {
+	case c.Keys != nil:
+		return s.applyKeys(c.Keys)
+	case c.IAM != nil:
+		return s.applyIAM(c.IAM)
+	case c.Cluster != nil:
+		return s.applyCluster(c.Cluster)
+	case c.Storage != nil:
+		return s.applyStorage(c.Storage)
+	case c.Backup != nil:
+		return s.applyBackup(c.Backup)
 	case len(c.Lineage) > 0:
 		return s.applyLineage(c.Lineage)
 	case c.PutResource != nil:
@@ -128,20 +169,27 @@ func (s *State) Apply(c Command) error {
 	case c.Delete != nil:
 		return s.delete(c.Flow, c.Delete)
 	case f == nil:
-		return fmt.Errorf("no flow %q", c.Flow)
+		return conflictf("flow %s was deleted meanwhile", c.Flow)
+	case c.Assign != nil:
+		return f.assign(c.Assign)
+	case c.Halt != nil:
+		f.halt(c.Halt)
+		return nil
+	case c.Claim != nil:
+		return f.claim(c.From, *c.Claim)
 	case c.StartRun != nil:
 		return s.startRun(f, c.StartRun)
 	case c.EndRun != nil:
 		s.endRun(f, *c.EndRun)
 		return nil
 	case c.Begin != nil:
-		return f.begin(c.Begin)
+		return f.begin(c.Begin, c.From)
 	case c.Decide != nil:
 		return f.decide(c.Decide, s.Generation)
 	case c.Refused != nil:
-		return f.refused(c.Refused)
+		return f.refused(c.Refused, s.Generation)
 	case c.Committed != nil:
-		return f.committed(c.Committed)
+		return f.committed(c.Committed, s.Generation)
 	case c.Reload != nil:
 		return f.reload(c.Reload)
 	case c.DropRejects != nil:
@@ -149,130 +197,4 @@ func (s *State) Apply(c Command) error {
 		return nil
 	}
 	return errors.New("an empty command")
-}
-
-func (f *Flow) reload(c *Reload) error {
-	p := f.Pipelines[c.Sink]
-	if p == nil || !p.Shape.Source.Reloads {
-		return errors.New("the flow's source cannot reload single datasets; to start over, run it with --fresh")
-	}
-	request := c.Request
-	// A replay may have taken the id meanwhile.
-	if i := slices.IndexFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID == request.ID }); i >= 0 &&
-		!slices.ContainsFunc(p.Reloads[i:], func(r sdk.ReloadRequest) bool { return slices.Equal(r.Datasets, request.Datasets) }) {
-		request.ID = f.LastReload + 1
-	}
-	if request.ID > f.LastReload {
-		f.LastReload, p.Reloads = request.ID, append(p.Reloads, request)
-	}
-	return nil
-}
-
-func (f *Flow) begin(c *Begin) error {
-	p := f.Pipelines[c.Sink]
-	if p == nil || c.Fresh && p.Incarnation != c.Incarnation {
-		next := &Pipeline{Incarnation: c.Incarnation, Fresh: c.Fresh}
-		if p != nil {
-			next.Epoch, next.Seq, next.StartSeq = p.Epoch, p.Seq, p.Seq
-		}
-		p, f.Discard = next, f.Discard && !c.Fresh
-	} else if err := p.canResume(c.Shape); err != nil {
-		return err
-	}
-	f.Pipelines[c.Sink] = p
-	p.Epoch++
-	p.Shape = c.Shape
-	return nil
-}
-
-// canResume refuses plugins that could not read what the pipeline has saved.
-func (p *Pipeline) canResume(next Shape) error {
-	check := func(saved string, old, now Connector) error {
-		if old.Plugin != now.Plugin {
-			return fmt.Errorf("the flow has %s of the plugin %s, which %s cannot use. "+
-				"Change it back, give this flow another name, or start over with --fresh", saved, old.Plugin, now.Plugin)
-		}
-		if old.StateVersion > now.StateVersion {
-			return fmt.Errorf("the flow has %s in version %d, and this build of the plugin %s reads up to %d. "+
-				"Upgrade the plugin, or start over with --fresh", saved, old.StateVersion, now.Plugin, now.StateVersion)
-		}
-		return nil
-	}
-	if p.Decided > 0 {
-		if err := check("saved positions", p.Shape.Source, next.Source); err != nil {
-			return err
-		}
-	}
-	if len(p.Uncommitted) > 0 && p.Shape.Sink.Plugin == next.Sink.Plugin && p.Shape.Sink.Spooled != next.Sink.Spooled {
-		return errors.New("the flow has uncommitted rows, and its sink now commits in another way. Run it once with the sink as it was")
-	}
-	if len(p.Uncommitted) > 0 {
-		return check("uncommitted rows", p.Shape.Sink, next.Sink)
-	}
-	return nil
-}
-
-func (f *Flow) pipelineOf(a Attempt) (*Pipeline, error) {
-	p := f.Pipelines[a.Sink]
-	if p == nil || p.Incarnation != a.Incarnation || p.Epoch != a.Epoch {
-		return nil, ErrDeposed
-	}
-	return p, nil
-}
-
-func (f *Flow) decide(d *Decide, generation uint64) error {
-	p, err := f.pipelineOf(d.Attempt)
-	if err != nil {
-		return err
-	}
-	c := d.Checkpoint
-	switch {
-	case c.N+1 == p.Decided:
-		return nil // sent again
-	case c.N != p.Decided:
-		return fmt.Errorf("checkpoint %d is out of turn: the next is %d", c.N, p.Decided)
-	case len(p.Uncommitted) > 0:
-		return fmt.Errorf("checkpoint %d comes before checkpoint %d is committed", c.N, p.Staged.N)
-	}
-	p.Decided++
-	p.Source.Apply(c.Source)
-	p.Datasets, p.Seq = p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
-	p.Reloads = slices.DeleteFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID <= c.ReloadTaken })
-	if c.Trail != nil {
-		p.Trail = *c.Trail
-	}
-	if c.Replay != nil {
-		f.replayed(p, c.N, *c.Replay)
-	}
-	if p.Schemas == nil {
-		p.Schemas = map[string][]byte{}
-	}
-	maps.Copy(p.Schemas, c.Schemas)
-	if len(c.Tokens) > 0 {
-		p.Staged, p.Uncommitted = sdk.Checkpoint{Generation: generation, Epoch: d.Epoch, N: c.N}, c.Tokens
-		p.StagedBy = d.JobID
-	}
-	f.account(p, c.N, d.JobID, c.Counts, c.Rejects)
-	return nil
-}
-
-func (f *Flow) refused(c *Refused) error {
-	p, err := f.pipelineOf(c.Attempt)
-	if err == nil && p.Staged.N == c.N && len(p.Uncommitted) > 0 {
-		p.Refused = &c.Refusals
-	}
-	return err
-}
-
-func (f *Flow) committed(c *Committed) error {
-	p, err := f.pipelineOf(c.Attempt)
-	if err != nil || p.Staged.N != c.N {
-		return err
-	}
-	if r := p.Refused; r != nil {
-		f.account(p, c.N, p.StagedBy, r.Counts, r.Rejects)
-		p.Datasets = p.Datasets.WithRejected(r.Datasets)
-	}
-	p.Uncommitted, p.Refused = nil, nil
-	return nil
 }

@@ -38,6 +38,18 @@ type Run struct {
 	Supervised bool `json:"supervised,omitempty"`
 	// Fresh, if set, is the incarnation under which the run starts over.
 	Fresh string `json:"fresh,omitempty"`
+	// AcceptDuplicates lets it go on into a target that is ahead.
+	AcceptDuplicates bool `json:"acceptDuplicates,omitempty"`
+
+	// Worker is the node that coordinates it, if one does. Term rises whenever that changes.
+	Worker string `json:"worker,omitempty"`
+	Term   uint64 `json:"term,omitempty"`
+	// Among, if set, lists the only nodes that see the flow's local files.
+	Among []string `json:"among,omitempty"`
+	// Warnings say why it could not survive the loss of a worker.
+	Warnings []string `json:"warnings,omitempty"`
+	// Halt is the wish that it end.
+	Halt Halt `json:"halt,omitzero"`
 
 	Status    string            `json:"status"`
 	StartTime int64             `json:"startTime"`
@@ -66,6 +78,11 @@ func JobNumber(id string) int64 {
 // Resumes reports whether the run goes on whenever a server is up.
 func (r Run) Resumes() bool { return r.Supervised && r.Status == Running }
 
+// Is reports whether the run is running, as this job in this term.
+func (r Run) Is(jobID string, term uint64) bool {
+	return r.JobID == jobID && r.Term == term && r.Status == Running
+}
+
 // StartRun records a run of a flow.
 type StartRun struct {
 	Run Run `json:"run"`
@@ -76,6 +93,9 @@ type StartRun struct {
 	Renew map[string]string `json:"renew,omitempty"`
 }
 
+// ErrJobID refuses a run whose id another node has just given to another.
+var ErrJobID = conflictf("another job has taken this one's id; try again")
+
 func (s *State) startRun(f *Flow, c *StartRun) error {
 	switch {
 	case f.LastRun.JobID == c.Run.JobID:
@@ -85,14 +105,17 @@ func (s *State) startRun(f *Flow, c *StartRun) error {
 	case f.Revision != c.Run.Revision:
 		return conflictf("flow %s was edited meanwhile; start it again", c.Run.Flow)
 	}
+	if _, taken := s.Job(c.Run.JobID); taken {
+		return ErrJobID
+	}
 	s.abandon(f)
 	f.LastRun, s.LastStart = c.Run, max(s.LastStart, JobNumber(c.Run.JobID))
 	if c.Run.Fresh != "" {
 		f.From = c.From
 	}
 	for sink, incarnation := range c.Renew {
-		if p := f.Pipelines[sink]; p != nil && len(p.Uncommitted) == 0 {
-			p.Incarnation = incarnation
+		if p := f.Pipelines[sink]; p != nil {
+			p.renew(incarnation)
 		}
 	}
 	return nil
@@ -106,7 +129,7 @@ func (s *State) abandon(f *Flow) {
 }
 
 func (s *State) endRun(f *Flow, run Run) {
-	if f.LastRun.JobID != run.JobID || f.LastRun.Status != Running {
+	if !f.LastRun.Is(run.JobID, run.Term) {
 		return
 	}
 	f.LastRun, s.History = run, append(s.History, run)

@@ -30,6 +30,9 @@ type State struct {
 	// LastStart is the highest [JobNumber] so far.
 	LastStart int64                `json:"lastStart,omitempty"`
 	Resources map[string]*Resource `json:"resources"`
+	Cluster   Cluster              `json:"cluster"`
+	Storage   Storage              `json:"storage,omitzero"`
+	Backup    Backup               `json:"backup,omitzero"`
 }
 
 // Flow is what a flow is, and what it has done so far.
@@ -50,6 +53,8 @@ type Flow struct {
 	LastSegment uint64               `json:"lastSegment,omitempty"`
 	LastReload  uint64               `json:"lastReload,omitempty"`
 	LastRun     Run                  `json:"lastRun"`
+	// Claim is the node that works on the flow while it is stopped, and keeps the others off it.
+	Claim string `json:"claim,omitempty"`
 }
 
 // Pipeline is one sink's checkpoints, folded together.
@@ -58,7 +63,11 @@ type Pipeline struct {
 	// Fresh says that the incarnation began by starting over.
 	Fresh bool   `json:"fresh,omitempty"`
 	Epoch uint64 `json:"epoch"`
-	Shape Shape  `json:"shape"`
+	// Holder tells the attempt that has the epoch from another that asked for it.
+	Holder string `json:"holder,omitempty"`
+	Shape  Shape  `json:"shape"`
+	// Restored is Staged as it was when the state last went back in time.
+	Restored sdk.Marker `json:"restored,omitzero"`
 	// Decided is the number of checkpoints so far, and so the N of the next.
 	Decided uint64 `json:"decided"`
 	// Staged is the last checkpoint that gave the sink something to commit.
@@ -111,7 +120,7 @@ type Connector struct {
 
 // New returns the state of an empty cluster.
 func New() *State {
-	return &State{Version: Version, Flows: map[string]*Flow{}, Resources: map[string]*Resource{}}
+	return &State{Version: Version, Flows: map[string]*Flow{}, Resources: map[string]*Resource{}, Cluster: Cluster{Nodes: map[string]*Node{}}}
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -102,7 +102,7 @@ assert len(catalog.load_table("db.events").snapshots()) == 1
 
 	// An old copy of the first flow's state is refused rather than skipped.
 	restarted.write(events, 3, ids, `[{"id":5}]`)
-	wantFatal(t, restarted.Commit(t.Context(), restarted.checkpoint(3), restarted.stage(3)), "old copy")
+	wantFatal(t, restarted.Commit(t.Context(), restarted.checkpoint(3), restarted.stage(3)), "but the hub is at")
 
 	table := l.read("db.events")
 	wantRows(t, table, `[{"id":1},{"id":2},{"id":3},{"id":4}]`)

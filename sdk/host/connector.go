@@ -100,11 +100,11 @@ func (p *Plugin) can(capability string) bool {
 func (p *Plugin) Plan(ctx context.Context, c Config) (sdk.Plan, error) {
 	r, err := p.connector.Plan(ctx, &pb.PlanRequest{Config: c.toWire()})
 	return sdk.Plan{
-		Resources: r.GetResources(),
-		RowKinds:  wire.Convert[sdk.RowKind](r.GetRowKinds()),
-		Events:    wire.Convert[sdk.Event](r.GetEvents()),
-		Keyed:     keyedFromWire(r.GetKeyed()),
-		SinkKind:  sdk.SinkKind(r.GetSinkKind()),
+		Resources: r.GetResources(), Partitioned: r.GetPartitioned(), Paths: r.GetPaths(),
+		RowKinds: wire.Convert[sdk.RowKind](r.GetRowKinds()),
+		Events:   wire.Convert[sdk.Event](r.GetEvents()),
+		Keyed:    keyedFromWire(r.GetKeyed()),
+		SinkKind: sdk.SinkKind(r.GetSinkKind()),
 	}, p.failed(err)
 }
 

@@ -218,6 +218,8 @@ func (p *Plugin) failed(err error) error {
 		return sdk.Fatalf("%s: %s", p.Name, message)
 	case codes.FailedPrecondition:
 		return sdk.Fatalf("%s: %s", p.Name, message)
+	case codes.OutOfRange:
+		return sdk.Aheadf("%s: %s", p.Name, message)
 	case codes.Unimplemented, codes.ResourceExhausted:
 		return sdk.Fatalf("plugin %s: %s", p.Name, message)
 	case codes.Unavailable:

@@ -43,7 +43,7 @@ func (p *Plugin) targetFromWire(t *pb.Target, err error) (sdk.Target, error) {
 }
 
 func checkpointToWire(c sdk.Checkpoint) *pb.Checkpoint {
-	return &pb.Checkpoint{Generation: c.Generation, Epoch: c.Epoch, N: c.N}
+	return &pb.Checkpoint{Generation: c.Generation, Epoch: c.Epoch, N: c.N, Restored: &pb.Marker{Generation: c.Restored.Generation, N: c.Restored.N}}
 }
 
 // Commit is [sdk.StagingSink.Commit].

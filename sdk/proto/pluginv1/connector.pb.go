@@ -444,8 +444,12 @@ type PlanResponse struct {
 	// The events that a source emits or a keyed sink honours.
 	Events []Event `protobuf:"varint,3,rep,packed,name=events,proto3,enum=runnel.plugin.v1.Event" json:"events,omitempty"`
 	// Unset for a sink that appends.
-	Keyed         *Keyed   `protobuf:"bytes,4,opt,name=keyed,proto3" json:"keyed,omitempty"`
-	SinkKind      SinkKind `protobuf:"varint,5,opt,name=sink_kind,json=sinkKind,proto3,enum=runnel.plugin.v1.SinkKind" json:"sink_kind,omitempty"`
+	Keyed    *Keyed   `protobuf:"bytes,4,opt,name=keyed,proto3" json:"keyed,omitempty"`
+	SinkKind SinkKind `protobuf:"varint,5,opt,name=sink_kind,json=sinkKind,proto3,enum=runnel.plugin.v1.SinkKind" json:"sink_kind,omitempty"`
+	// A source's splits have no order among them that a keyed target depends on.
+	Partitioned bool `protobuf:"varint,6,opt,name=partitioned,proto3" json:"partitioned,omitempty"`
+	// The files and folders of the plugin's machine that are read or written.
+	Paths         []string `protobuf:"bytes,7,rep,name=paths,proto3" json:"paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -513,6 +517,20 @@ func (x *PlanResponse) GetSinkKind() SinkKind {
 		return x.SinkKind
 	}
 	return SinkKind_SINK_KIND_UNSPECIFIED
+}
+
+func (x *PlanResponse) GetPartitioned() bool {
+	if x != nil {
+		return x.Partitioned
+	}
+	return false
+}
+
+func (x *PlanResponse) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
 }
 
 // How a sink applies rows by key.
@@ -1443,13 +1461,15 @@ const file_runnel_plugin_v1_connector_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"?\n" +
 	"\vPlanRequest\x120\n" +
-	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\"\xfd\x01\n" +
+	"\x06config\x18\x01 \x01(\v2\x18.runnel.plugin.v1.ConfigR\x06config\"\xb5\x02\n" +
 	"\fPlanResponse\x12\x1c\n" +
 	"\tresources\x18\x01 \x03(\tR\tresources\x126\n" +
 	"\trow_kinds\x18\x02 \x03(\x0e2\x19.runnel.plugin.v1.RowKindR\browKinds\x12/\n" +
 	"\x06events\x18\x03 \x03(\x0e2\x17.runnel.plugin.v1.EventR\x06events\x12-\n" +
 	"\x05keyed\x18\x04 \x01(\v2\x17.runnel.plugin.v1.KeyedR\x05keyed\x127\n" +
-	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\"\xb0\x01\n" +
+	"\tsink_kind\x18\x05 \x01(\x0e2\x1a.runnel.plugin.v1.SinkKindR\bsinkKind\x12 \n" +
+	"\vpartitioned\x18\x06 \x01(\bR\vpartitioned\x12\x14\n" +
+	"\x05paths\x18\a \x03(\tR\x05paths\"\xb0\x01\n" +
 	"\x05Keyed\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\tR\x04keys\x12\x1b\n" +
 	"\top_column\x18\x02 \x01(\tR\bopColumn\x12\x1f\n" +

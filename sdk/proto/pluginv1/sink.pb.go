@@ -25,8 +25,11 @@ type Checkpoint struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Generation uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The epoch that decided it, which may be earlier than the task's.
-	Epoch         uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	N             uint64 `protobuf:"varint,3,opt,name=n,proto3" json:"n,omitempty"`
+	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	N     uint64 `protobuf:"varint,3,opt,name=n,proto3" json:"n,omitempty"`
+	// The last checkpoint that the hub knew when it was restored. A marker of an
+	// earlier generation that is beyond this one is ahead.
+	Restored      *Marker `protobuf:"bytes,4,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -80,6 +83,13 @@ func (x *Checkpoint) GetN() uint64 {
 		return x.N
 	}
 	return 0
+}
+
+func (x *Checkpoint) GetRestored() *Marker {
+	if x != nil {
+		return x.Restored
+	}
+	return nil
 }
 
 // The last checkpoint that a target holds from this incarnation and node.
@@ -1060,14 +1070,15 @@ var File_runnel_plugin_v1_sink_proto protoreflect.FileDescriptor
 
 const file_runnel_plugin_v1_sink_proto_rawDesc = "" +
 	"\n" +
-	"\x1brunnel/plugin/v1/sink.proto\x12\x10runnel.plugin.v1\x1a\x1brunnel/plugin/v1/data.proto\"P\n" +
+	"\x1brunnel/plugin/v1/sink.proto\x12\x10runnel.plugin.v1\x1a\x1brunnel/plugin/v1/data.proto\"\x86\x01\n" +
 	"\n" +
 	"Checkpoint\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\f\n" +
-	"\x01n\x18\x03 \x01(\x04R\x01n\"6\n" +
+	"\x01n\x18\x03 \x01(\x04R\x01n\x124\n" +
+	"\brestored\x18\x04 \x01(\v2\x18.runnel.plugin.v1.MarkerR\brestored\"6\n" +
 	"\x06Marker\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1174,39 +1185,40 @@ var file_runnel_plugin_v1_sink_proto_goTypes = []any{
 	(*Reject)(nil),           // 20: runnel.plugin.v1.Reject
 }
 var file_runnel_plugin_v1_sink_proto_depIdxs = []int32{
-	1,  // 0: runnel.plugin.v1.Target.marker:type_name -> runnel.plugin.v1.Marker
-	17, // 1: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
-	18, // 2: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
-	2,  // 3: runnel.plugin.v1.TargetResponse.target:type_name -> runnel.plugin.v1.Target
-	18, // 4: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
-	2,  // 5: runnel.plugin.v1.EvolveResponse.target:type_name -> runnel.plugin.v1.Target
-	19, // 6: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
-	0,  // 7: runnel.plugin.v1.WriteRequest.barrier:type_name -> runnel.plugin.v1.Checkpoint
-	9,  // 8: runnel.plugin.v1.WriteResponse.staged:type_name -> runnel.plugin.v1.Staged
-	20, // 9: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
-	0,  // 10: runnel.plugin.v1.CommitRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
-	0,  // 11: runnel.plugin.v1.AbortRequest.last:type_name -> runnel.plugin.v1.Checkpoint
-	19, // 12: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
-	0,  // 13: runnel.plugin.v1.TransactRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
-	20, // 14: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
-	16, // 15: runnel.plugin.v1.TransactResponse.begun:type_name -> runnel.plugin.v1.Begun
-	3,  // 16: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
-	5,  // 17: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
-	7,  // 18: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
-	10, // 19: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
-	12, // 20: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
-	14, // 21: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
-	4,  // 22: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
-	6,  // 23: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
-	8,  // 24: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
-	11, // 25: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
-	13, // 26: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
-	15, // 27: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	1,  // 0: runnel.plugin.v1.Checkpoint.restored:type_name -> runnel.plugin.v1.Marker
+	1,  // 1: runnel.plugin.v1.Target.marker:type_name -> runnel.plugin.v1.Marker
+	17, // 2: runnel.plugin.v1.Target.misfit:type_name -> runnel.plugin.v1.Misfit
+	18, // 3: runnel.plugin.v1.TargetRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	2,  // 4: runnel.plugin.v1.TargetResponse.target:type_name -> runnel.plugin.v1.Target
+	18, // 5: runnel.plugin.v1.EvolveRequest.dataset:type_name -> runnel.plugin.v1.Dataset
+	2,  // 6: runnel.plugin.v1.EvolveResponse.target:type_name -> runnel.plugin.v1.Target
+	19, // 7: runnel.plugin.v1.WriteRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	0,  // 8: runnel.plugin.v1.WriteRequest.barrier:type_name -> runnel.plugin.v1.Checkpoint
+	9,  // 9: runnel.plugin.v1.WriteResponse.staged:type_name -> runnel.plugin.v1.Staged
+	20, // 10: runnel.plugin.v1.WriteResponse.refused:type_name -> runnel.plugin.v1.Reject
+	0,  // 11: runnel.plugin.v1.CommitRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
+	0,  // 12: runnel.plugin.v1.AbortRequest.last:type_name -> runnel.plugin.v1.Checkpoint
+	19, // 13: runnel.plugin.v1.TransactRequest.header:type_name -> runnel.plugin.v1.BatchHeader
+	0,  // 14: runnel.plugin.v1.TransactRequest.checkpoint:type_name -> runnel.plugin.v1.Checkpoint
+	20, // 15: runnel.plugin.v1.TransactResponse.refused:type_name -> runnel.plugin.v1.Reject
+	16, // 16: runnel.plugin.v1.TransactResponse.begun:type_name -> runnel.plugin.v1.Begun
+	3,  // 17: runnel.plugin.v1.SinkService.Target:input_type -> runnel.plugin.v1.TargetRequest
+	5,  // 18: runnel.plugin.v1.SinkService.Evolve:input_type -> runnel.plugin.v1.EvolveRequest
+	7,  // 19: runnel.plugin.v1.SinkService.Write:input_type -> runnel.plugin.v1.WriteRequest
+	10, // 20: runnel.plugin.v1.SinkService.Commit:input_type -> runnel.plugin.v1.CommitRequest
+	12, // 21: runnel.plugin.v1.SinkService.Abort:input_type -> runnel.plugin.v1.AbortRequest
+	14, // 22: runnel.plugin.v1.SinkService.Transact:input_type -> runnel.plugin.v1.TransactRequest
+	4,  // 23: runnel.plugin.v1.SinkService.Target:output_type -> runnel.plugin.v1.TargetResponse
+	6,  // 24: runnel.plugin.v1.SinkService.Evolve:output_type -> runnel.plugin.v1.EvolveResponse
+	8,  // 25: runnel.plugin.v1.SinkService.Write:output_type -> runnel.plugin.v1.WriteResponse
+	11, // 26: runnel.plugin.v1.SinkService.Commit:output_type -> runnel.plugin.v1.CommitResponse
+	13, // 27: runnel.plugin.v1.SinkService.Abort:output_type -> runnel.plugin.v1.AbortResponse
+	15, // 28: runnel.plugin.v1.SinkService.Transact:output_type -> runnel.plugin.v1.TransactResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_runnel_plugin_v1_sink_proto_init() }
