@@ -16,7 +16,8 @@ type fsm struct {
 	state *state.State
 	// broken is set by an entry that cannot be read. Passing over it would fork
 	// the state, so nothing is applied or snapshotted after it.
-	broken error
+	broken  error
+	changed chan struct{}
 }
 
 func (f *fsm) Apply(entry *raft.Log) any {
@@ -28,6 +29,10 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	if f.broken != nil {
 		return f.broken
+	}
+	if !command.Routine() {
+		close(f.changed)
+		f.changed = make(chan struct{})
 	}
 	return f.state.Apply(command)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -32,6 +33,7 @@ type Node struct {
 	raft  *raft.Raft
 	store *raftboltdb.BoltStore
 	fsm   *fsm
+	mux   *http.ServeMux
 }
 
 // Open starts the node that lives in dir, and returns once its state is current.
@@ -45,7 +47,7 @@ func Open(ctx context.Context, dir string, log hclog.Logger) (*Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the Raft log in %s: %w", dir, err)
 	}
-	n := &Node{store: store, fsm: &fsm{state: state.New()}}
+	n := &Node{store: store, fsm: &fsm{state: state.New(), changed: make(chan struct{})}, mux: http.NewServeMux()}
 	if err := n.start(ctx, dir, log); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state in %s: %w", dir, err), n.Close())
 	}
@@ -96,6 +98,10 @@ func (n *Node) start(ctx context.Context, dir string, log hclog.Logger) error {
 	if err := n.fsm.unreadable(); err != nil {
 		return err
 	}
+	self := &state.Node{ID: localID, Name: localID, Level: state.Level, Master: true, Worker: true}
+	if err := n.Apply(state.Command{Cluster: &state.ClusterCommand{Register: self}}); err != nil {
+		return err
+	}
 	// Short runs end before Raft's own timer would compact the log.
 	if first, _ := n.store.FirstIndex(); n.raft.LastIndex() > first+snapshotEvery {
 		if err := n.raft.Snapshot().Error(); err != nil {
@@ -131,6 +137,7 @@ func (n *Node) bootstrap(config *raft.Config, snapshots raft.SnapshotStore, tran
 // Apply makes a command durable and carries it out. A *[state.Refusal] means that the
 // state machine said no; after any other error the outcome is unknown.
 func (n *Node) Apply(c state.Command) error {
+	c.From = n.ID()
 	data, err := c.Encode()
 	if err != nil {
 		return err

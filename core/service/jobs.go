@@ -90,42 +90,12 @@ func (s *Service) Job(ctx context.Context, who iam.Principal, id string) (engine
 	return s.jobFor(ctx, who, id, "job:Read", nil)
 }
 
-// JobLog is a part of a job's log.
-type JobLog struct {
-	Lines []string
-	// Next is the offset of the line after them.
-	Next int64
-	// Status was read before the lines, so once it is not RUNNING, they include the last.
-	Status string
-}
-
-// ReadLog returns up to limit lines of a job's log, from an offset on.
-func (s *Service) ReadLog(ctx context.Context, who iam.Principal, id string, from int64, limit int) (log JobLog, err error) {
-	status, err := s.jobFor(ctx, who, id, "job:ReadLog", nil)
-	if err != nil {
-		return log, err
-	}
-	if log.Status = status.Status; s.executing(status) != nil {
-		log.Status = engine.Running
-	}
-	log.Lines, log.Next, err = s.jobLogs.Read(id, from, limit)
-	return log, err
-}
-
 // executing returns the job of a run, if that is in this process.
 func (s *Service) executing(run engine.Status) *Job {
 	if job := s.running(run.Flow); job != nil && job.id == run.JobID {
 		return job
 	}
 	return nil
-}
-
-// FollowLog checks the caller's right to a job's log, and returns what sends its lines until the job ends.
-func (s *Service) FollowLog(ctx context.Context, who iam.Principal, id string, from int64) (follow func(send func(int64, string) error) error, err error) {
-	if _, err := s.jobFor(ctx, who, id, "job:ReadLog", nil); err != nil {
-		return nil, err
-	}
-	return func(send func(int64, string) error) error { return s.jobLogs.Follow(ctx, id, from, send) }, nil
 }
 
 // JobRejects returns the rejects of a submitted job, or of the flow whose last run a job is.

@@ -14,6 +14,7 @@ import (
 	"github.com/runnelhq/runnel/catalog"
 	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/cluster"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/joblog"
@@ -60,6 +61,7 @@ type Service struct {
 	key      *secret.Key
 	auditLog *audit.Log
 	jobLogs  *joblog.Store
+	files    *files.Files
 	lineage  *lineage.Recorder
 	unlock   func() error
 
@@ -68,6 +70,7 @@ type Service struct {
 	end        context.CancelFunc
 	tasks      sync.WaitGroup
 	histories  histories
+	work       work
 
 	mu        sync.Mutex
 	runs      map[string]*Job
@@ -117,7 +120,7 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 		return nil, errors.Join(err, unlock())
 	}
 	s.node, s.unlock = node, unlock
-	s.auditLog, s.jobLogs = audit.Open(filepath.Join(dir, "audit"), s.opts.Log), joblog.Open(filepath.Join(dir, "logs"))
+	s.openStorage()
 	s.lineage = lineage.NewRecorder(node, lineage.NewEmitter(s.opts.OpenLineage, s.opts.Log), s.opts.Log)
 	return node, nil
 }

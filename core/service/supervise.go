@@ -165,32 +165,6 @@ func (s *Service) tidy(name string, log hclog.Logger) {
 	s.sweep()
 }
 
-// sweep removes the logs and folders of what the history has forgotten.
-func (s *Service) sweep() {
-	root := filepath.Join(s.opts.DataDir, engine.FlowsFolder)
-	folders, _ := os.ReadDir(root) // first, so that a flow made meanwhile is not among them
-	known := map[string]bool{}
-	var latest int64
-	s.node.View(func(all *state.State) {
-		for _, f := range all.Flows {
-			known[f.ID], known[f.LastRun.JobID] = true, true
-		}
-		for _, run := range all.History {
-			known[run.JobID] = true
-		}
-		latest = all.LastStart
-	})
-	err := s.jobLogs.Sweep(func(id string) bool { return known[id] || state.JobNumber(id) > latest })
-	for _, folder := range folders {
-		if !known[folder.Name()] {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(root, folder.Name())))
-		}
-	}
-	if err != nil {
-		s.opts.Log.Warn("cannot remove the files of old jobs", "error", err)
-	}
-}
-
 // Shutdown suspends every run after a last checkpoint, or without one once ctx ends.
 // The next server takes them up again.
 func (s *Service) Shutdown(ctx context.Context) {
