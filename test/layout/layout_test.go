@@ -51,7 +51,9 @@ func TestHubLinksNoConnector(t *testing.T) {
 		"github.com/IBM/sarama",
 		"github.com/alexbrainman/odbc",
 		"github.com/apache/iceberg-go",
-		"github.com/aws",
+		// Of AWS, it links only what internal/blob needs for the hub's own files.
+		"github.com/aws/aws-sdk-go-v2/service/glue",
+		"github.com/aws/aws-sdk-go-v2/service/kinesis",
 		"github.com/go-mysql-org",
 		"github.com/go-sql-driver",
 		"github.com/jackc",
