@@ -100,10 +100,11 @@ func (t *Tracker) Advance(positions map[string]sdk.Position) error {
 	return nil
 }
 
-// Assign returns the splits that may start now, each once, and whether others
-// still wait for their predecessors.
-func (t *Tracker) Assign() (ready []sdk.Split, waiting bool) {
-	ready = t.source.list(func(s Split) bool {
+// Assign returns the splits that may start now, each once, for each of so many tasks. Split p
+// of the enumerator's order goes to task p % tasks. It also says whether others still wait
+// for their predecessors.
+func (t *Tracker) Assign(tasks int) (shares [][]sdk.Split, waiting bool) {
+	ready := t.source.list(func(s Split) bool {
 		if s.Finished || t.assigned[s.ID] {
 			return false
 		}
@@ -115,10 +116,22 @@ func (t *Tracker) Assign() (ready []sdk.Split, waiting bool) {
 		}
 		return true
 	})
+	shares = make([][]sdk.Split, tasks)
 	for _, split := range ready {
-		t.assigned[split.ID] = true
+		task := t.source.Splits[split.ID].Order % uint64(tasks)
+		t.assigned[split.ID], shares[task] = true, append(shares[task], split)
 	}
-	return ready, waiting
+	return shares, waiting
+}
+
+// Active counts the splits that are not finished.
+func (t *Tracker) Active() (n int) {
+	for _, split := range t.source.Splits {
+		if !split.Finished {
+			n++
+		}
+	}
+	return n
 }
 
 // Splits returns every split at its position of the last barrier.

@@ -3,18 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/exchange"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
@@ -22,65 +18,54 @@ import (
 
 // pipeline is what the attempts to fill one sink share.
 type pipeline struct {
-	opts        Options
-	sinkID      string
-	flowID, dir string
-	control     *control
-	meter       *meter
-	shape       state.Shape
-	source      func(context.Context, sdk.Env) (Source, error)
+	base    setup
+	control *control
+	meter   *meter
+	launch  func(context.Context, sdk.Env) (Source, error)
+	// jobID and term are those of the run. A replay of a stopped flow has none.
+	jobID string
+	term  uint64
 	// rejects is nil for the error sink, whose own rejects would have nowhere to go.
 	rejects *Rejects
-	// incarnation is used if the pipeline is new, or if fresh.
-	incarnation    string
-	fresh, bounded bool
-	stop           <-chan struct{}
-	// timeout bounds each call to a sink, and those that start a source. It doubles whenever it is hit, so that a
-	// target that is slow, not stuck, is served in the end.
-	timeout time.Duration
+	// incarnation is used if the pipeline is new, or with fresh or renew; see [state.Begin].
+	incarnation  string
+	fresh, renew bool
+	stop         <-chan struct{}
 	// flowing says that the source has emitted something in this run.
-	flowing bool
+	flowing atomic.Bool
+	// crew is nil where one task does all.
+	crew *crew
 	// replay is set if the attempts read the log of rejects, and yieldsTo if the last one ended to let such attempts in.
 	replay   *replay
 	yieldsTo replayRequest
+	// regroups says that the last attempt ended so that the next can have other workers.
+	regroups bool
+	// capped is the last number of tasks that the log has explained.
+	capped int
 }
 
-// attempt is one epoch of a pipeline.
+// attempt is one epoch of a pipeline, on its coordinator's worker.
 type attempt struct {
 	*pipeline
-	id         state.Attempt
-	generation uint64
-	restored   state.Pipeline
-	log        hclog.Logger
-	// fail ends the attempt. The first cause wins.
-	fail    context.CancelCauseFunc
-	workers sync.WaitGroup
+	site
+	holder   string
+	restored state.Pipeline
+	// nodes has the worker of each task, if there may be several.
+	nodes []string
 
-	source    Source
-	sink      Sink
 	committer *committer
 	// recovered closes once the last decided checkpoint is committed.
 	recovered chan struct{}
 	// progressed says that a checkpoint got through.
 	progressed bool
-	// sinkMoved is when the sink last said that it was getting somewhere.
-	sinkMoved atomic.Pointer[time.Time]
-}
-
-type timeoutError struct {
-	call  string
-	after time.Duration
-}
-
-func (e timeoutError) Error() string {
-	return fmt.Sprintf("%s made no progress for %s; if it is just slow, raise checkpointTimeoutMs", e.call, e.after)
+	vacate     func()
 }
 
 var errStoppedEarly = errors.New("stopped before any row was read")
 
 // attempt runs one epoch, and ends all that it started before it returns.
 func (p *pipeline) attempt(ctx context.Context) (progressed bool, err error) {
-	a := &attempt{pipeline: p, log: p.opts.Log, recovered: make(chan struct{})}
+	a := &attempt{pipeline: p, site: site{setup: p.base, log: p.base.opts.Log, count: 1}, recovered: make(chan struct{}), vacate: func() {}}
 	ctx, a.fail = context.WithCancelCause(ctx)
 	if err = a.run(ctx); err != nil {
 		a.fail(err)
@@ -89,8 +74,14 @@ func (p *pipeline) attempt(ctx context.Context) (progressed bool, err error) {
 	a.fail(nil)
 	a.workers.Wait()
 	a.closePlugins()
-	if _, timedOut := errors.AsType[timeoutError](err); timedOut {
-		p.timeout = min(2*p.timeout, max(p.timeout, time.Hour))
+	a.vacate()
+	if peer, ok := errors.AsType[*exchange.PeerError](err); ok {
+		err = a.lost(peer.Task, peer.Cause)
+	}
+	if errors.Is(err, errTimedOut) {
+		p.base.timeout = min(2*a.timeout, max(a.timeout, time.Hour))
+	} else if lost, ok := errors.AsType[*lostError](err); ok {
+		p.crew.shun(lost.node)
 	}
 	if errors.Is(err, errStoppedEarly) {
 		err = nil
@@ -99,16 +90,17 @@ func (p *pipeline) attempt(ctx context.Context) (progressed bool, err error) {
 }
 
 func (a *attempt) run(ctx context.Context) error {
-	if err := a.begin(); err != nil {
+	if err := a.begin(ctx); err != nil {
 		return err
 	}
 	reading := make(chan struct{})
 	a.workers.Go(func() { a.stopEarly(ctx, reading) })
-	if err := a.open(ctx); err != nil {
-		return err
-	}
 	c := &coordinator{attempt: a, tracker: checkpoint.NewTracker(a.restored.Source)}
-	if err := c.start(ctx); err != nil {
+	if err := c.muster(ctx); err != nil {
+		return err
+	} else if err := a.open(ctx); err != nil {
+		return err
+	} else if err := c.start(ctx); err != nil {
 		return err
 	}
 	select {
@@ -139,55 +131,70 @@ func (a *attempt) stopEarly(ctx context.Context, reading <-chan struct{}) {
 	}
 }
 
-func (a *attempt) apply(c state.Command) error {
+// apply sends a command again while its outcome is unknown, so that a change of leader restarts nothing.
+func (a *attempt) apply(ctx context.Context, c state.Command) error {
 	c.Flow = a.opts.Spec.Name
-	err := a.opts.Store.Apply(c)
-	if _, refused := errors.AsType[*state.Refusal](err); refused {
-		return sdk.Fatalf("%w", err)
+	for began, delay := time.Now(), time.Millisecond; ; delay = min(4*delay, 250*time.Millisecond) {
+		err, patience := a.opts.Store.Apply(c), a.timeout
+		if isClosed(a.stop) {
+			patience = min(patience, lastApplyWait)
+		}
+		if _, refused := errors.AsType[*state.Refusal](err); refused {
+			return sdk.Fatalf("%w", err)
+		} else if err == nil || time.Since(began) > patience {
+			return err
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return err
+		}
 	}
-	return err
+}
+
+// lastApplyWait is how long a run that is ending waits for a quorum.
+const lastApplyWait = 5 * time.Second
+
+// stored returns the pipeline as the state holds it now.
+func (a *attempt) stored() (p state.Pipeline) {
+	a.opts.Store.View(func(s *state.State) { p = pipelineIn(flowIn(s, a.opts.Spec.Name, a.flowID), a.sinkID).Clone() })
+	return p
 }
 
 // begin takes a new epoch, after which no earlier attempt can decide anything.
-func (a *attempt) begin() error {
-	var before state.Shape
-	view := func(read func(*state.State, *state.Pipeline)) {
-		a.opts.Store.View(func(s *state.State) {
-			if p := s.Flows[a.opts.Spec.Name].Pipelines[a.sinkID]; p != nil {
-				read(s, p)
-			}
-		})
+func (a *attempt) begin(ctx context.Context) error {
+	var before state.Pipeline
+	for err := state.ErrConflict; err != nil; {
+		before, a.holder = a.stored(), NewID()
+		err = a.apply(ctx, state.Command{Begin: &state.Begin{
+			Sink: a.sinkID, Shape: a.shape, Incarnation: a.incarnation, Fresh: a.fresh, Renew: a.renew,
+			Epoch: before.Epoch + 1, Holder: a.holder, JobID: a.jobID, Term: a.term,
+		}})
+		// This node's state may have been behind.
+		if err != nil && (!errors.Is(err, state.ErrConflict) || a.stored().Epoch == before.Epoch) {
+			return err
+		}
 	}
-	view(func(_ *state.State, p *state.Pipeline) { before = p.Shape })
-	err := a.apply(state.Command{Begin: &state.Begin{Sink: a.sinkID, Shape: a.shape, Incarnation: a.incarnation, Fresh: a.fresh}})
-	if err != nil {
-		return err
+	a.opts.Store.View(func(s *state.State) {
+		a.restored = pipelineIn(flowIn(s, a.opts.Spec.Name, a.flowID), a.sinkID).Clone()
+		a.id = state.Attempt{Sink: a.sinkID, Incarnation: a.restored.Incarnation, Epoch: a.restored.Epoch, Generation: s.Generation}
+	})
+	if a.restored.Holder != a.holder {
+		return sdk.Fatalf("%w", state.ErrDeposed)
 	}
-	view(func(s *state.State, p *state.Pipeline) { a.generation, a.restored = s.Generation, p.Clone() })
-	a.id = state.Attempt{Sink: a.sinkID, Incarnation: a.restored.Incarnation, Epoch: a.restored.Epoch}
+	a.startedOver = a.restored.Fresh
+	a.renew = a.renew && a.id.Incarnation != a.incarnation
 
 	// A source that reloads has each of its datasets judged by itself.
-	if a.restored.Counts.Processed > 0 && !a.shape.Source.Reloads && !slices.Equal(before.Sink.Resources, a.shape.Sink.Resources) {
+	if was := before.Shape.Sink.Resources; a.restored.Counts.Processed > 0 && !a.shape.Source.Reloads && !slices.Equal(was, a.shape.Sink.Resources) {
 		a.log.Warn("the flow has a new target, which gets only rows not read before; to fill it from the start, run with --fresh",
-			"before", strings.Join(before.Sink.Resources, ","), "now", strings.Join(a.shape.Sink.Resources, ","))
+			"before", strings.Join(was, ","), "now", strings.Join(a.shape.Sink.Resources, ","))
 	}
 	if a.rejects != nil {
-		return a.rejects.sweep()
+		a.rejects.changed()
 	}
+	a.sweep(ctx)
 	return nil
-}
-
-func (a *attempt) env(node string) (sdk.Env, error) {
-	scratch := filepath.Join(a.dir, "scratch", node)
-	return sdk.Env{
-		Task: sdk.Task{
-			Flow: a.opts.Spec.Name, FlowID: a.flowID, Incarnation: a.id.Incarnation, Node: node,
-			Generation: a.generation, Epoch: a.id.Epoch, Count: 1,
-		},
-		Bounded: a.bounded, Fresh: a.restored.Fresh, Scratch: scratch, DataDir: a.opts.DataDir,
-		// The source and the sink share the task's budget.
-		MemoryBytes: a.opts.Spec.MemoryBytes / 2,
-	}, os.MkdirAll(scratch, 0o700)
 }
 
 // open starts both plugins at once. The sink finishes the last checkpoint even if
@@ -196,7 +203,11 @@ func (a *attempt) open(ctx context.Context) error {
 	var sourceErr error
 	var opening sync.WaitGroup
 	opening.Go(func() { sourceErr = a.openSource(ctx) })
-	err := a.openSink(ctx)
+	err := a.startSink(ctx)
+	if err == nil {
+		a.committer = &committer{attempt: a, staged: a.restored.Staged}
+		err = a.committer.recover(ctx)
+	}
 	if err != nil {
 		a.fail(err)
 	}
@@ -214,7 +225,7 @@ func (a *attempt) openSource(ctx context.Context) error {
 	}
 	defer a.watchSource("check")()
 	env.Peek = a.replay != nil
-	if a.source, err = a.pipeline.source(ctx, env); err != nil || a.replay != nil {
+	if a.source, err = a.launch(ctx, env); err != nil || a.replay != nil {
 		return err
 	}
 	if err := a.source.Check(ctx); err != nil {
@@ -229,64 +240,4 @@ func (a *attempt) openSource(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (a *attempt) openSink(ctx context.Context) error {
-	env, err := a.env(a.sinkID)
-	if err != nil {
-		return err
-	}
-	done := a.watch("start")
-	a.sink, err = a.opts.Launcher.Sink(ctx, env)
-	if done(); err != nil {
-		return err
-	}
-	a.committer = &committer{attempt: a, staged: a.restored.Staged}
-	return a.committer.recover(ctx)
-}
-
-func (a *attempt) closePlugins() {
-	var closing sync.WaitGroup
-	if a.source != nil {
-		closing.Go(a.source.Close)
-	}
-	if a.sink != nil {
-		closing.Go(a.sink.Close)
-	}
-	closing.Wait()
-}
-
-func (a *attempt) noteProgress() { a.sinkMoved.Store(new(time.Now())) }
-
-// watch fails the attempt unless the function that it returns is called in time after a call to the sink.
-func (a *attempt) watch(call string) (done func()) {
-	return a.watchFor(fmt.Sprintf("plugin %s: the %s's %s", a.shape.Sink.Plugin, a.sinkID, call))
-}
-
-// watchSource is watch for a call that starts the source. Reading may rightly be quiet for ever.
-func (a *attempt) watchSource(call string) (done func()) {
-	return a.watchFor(fmt.Sprintf("plugin %s: the source's %s", a.shape.Source.Plugin, call))
-}
-
-func (a *attempt) watchFor(call string) (done func()) {
-	timeout, returned := a.timeout, make(chan struct{})
-	timer := time.AfterFunc(timeout, func() {
-		for moved := a.sinkMoved.Load(); moved != nil && time.Since(*moved) < timeout; moved = a.sinkMoved.Load() {
-			select {
-			case <-returned:
-				return
-			case <-time.After(timeout - time.Since(*moved)):
-			}
-		}
-		a.fail(timeoutError{call, timeout})
-	})
-	return func() {
-		timer.Stop()
-		close(returned)
-	}
-}
-
-// step logs where a checkpoint is.
-func (a *attempt) step(name string, n uint64) {
-	a.log.Debug("checkpoint", "step", name, "n", n, "node", a.sinkID)
 }

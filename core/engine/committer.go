@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"os"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -27,28 +27,18 @@ type committer struct {
 
 // recover finishes what earlier attempts left.
 func (c *committer) recover(ctx context.Context) error {
-	done := c.watch("check")
-	err := c.sink.Check(ctx)
-	done()
-	if err != nil {
-		return err
-	}
-	if tokens := c.restored.Uncommitted; len(tokens) > 0 {
-		if err := c.commit(ctx, c.restored.Staged, tokens); err != nil {
+	if tokens, at := c.restored.Uncommitted, c.restored.Staged; len(tokens) > 0 {
+		err := c.commit(ctx, at, tokens)
+		if errors.Is(err, sdk.ErrAhead) && at.Generation < c.id.Generation {
+			// The target got this checkpoint before the later ones, so the flow is free to go on without it.
+			err = cmp.Or(c.apply(ctx, state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}}), err)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	close(c.recovered)
-	if err := os.RemoveAll(c.spoolDir()); err != nil {
-		return err
-	}
-	if c.id.Epoch > 1 {
-		ctx, cancel := context.WithTimeout(ctx, c.timeout)
-		defer cancel()
-		if err := c.sink.Abort(ctx, c.staged); err != nil && !isClosed(c.stop) {
-			c.log.Warn("cannot remove what an earlier attempt staged", "node", c.sinkID, "error", err)
-		}
-	}
+	c.abort(ctx, c.staged)
 	return nil
 }
 
@@ -70,13 +60,13 @@ func (c *committer) commit(ctx context.Context, at sdk.Checkpoint, tokens []sdk.
 	}
 	committed := state.Command{Committed: &state.Committed{Attempt: c.id, N: at.N}}
 	if !c.shape.Sink.Spooled {
-		return c.apply(committed)
+		return c.apply(ctx, committed)
 	}
 	before := c.stored()
-	if err := c.apply(committed); err != nil {
+	if err := c.apply(ctx, committed); err != nil {
 		return err
 	}
-	c.settled(before)
+	c.settled(ctx, before)
 	return nil
 }
 

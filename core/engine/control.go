@@ -39,8 +39,9 @@ var ErrEnded = errors.New("the run has ended")
 // Ended closes once the run has ended and recorded that.
 func (r *Run) Ended() <-chan struct{} { return r.control.ended }
 
-// ReloadsChanged makes the run pass new reload requests to its source.
-func (r *Run) ReloadsChanged() {
+// Refresh makes the run notice what others have changed in the state: reload requests, and its log of rejects.
+func (r *Run) Refresh() {
+	r.rejects.changed()
 	select {
 	case r.control.reloads <- struct{}{}:
 	default:
@@ -90,6 +91,12 @@ func (r *Run) Observe(o Observer) (stop func()) {
 	}
 }
 
+func (c *control) observed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.observers) > 0
+}
+
 func (c *control) show(rows host.Rows) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -104,7 +111,9 @@ func (c *coordinator) sendReloads(ctx context.Context) error {
 		return nil
 	}
 	var pending []sdk.ReloadRequest
-	c.opts.Store.View(func(s *state.State) { pending = slices.Clone(s.Flows[c.opts.Spec.Name].Pipelines[c.sinkID].Reloads) })
+	c.opts.Store.View(func(s *state.State) {
+		pending = slices.Clone(pipelineIn(flowIn(s, c.opts.Spec.Name, c.flowID), c.sinkID).Reloads)
+	})
 	for _, req := range pending {
 		if req.ID <= c.reloadSent {
 			continue

@@ -2,11 +2,12 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"os"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/link"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -16,18 +17,48 @@ import (
 type coordinator struct {
 	*attempt
 	tracker *checkpoint.Tracker
+	ledger  *ledger
+	// task is the first of members, which runs on this worker.
 	task    *task
+	members []member
 	acks    *acker
-	// queue holds splits that the task has yet to take.
-	queue []sdk.Split
-	// waiting says that some split waits for its predecessors.
-	waiting bool
 	// poll fires when the enumerator is due. It is nil while it is being asked, and
 	// once it has said all.
 	poll       <-chan time.Time
 	enumerated bool
+	// allGiven says that the tasks know that no more splits come.
+	allGiven bool
 	// reloadSent is the last reload request that the source has had.
 	reloadSent uint64
+}
+
+// member is a task as its coordinator sees it, on this worker or another. Its calls come one at a time.
+type member interface {
+	// connect is called once all tasks are open.
+	connect(ctx context.Context) error
+	// give adds splits. The first call starts the reader.
+	give(ctx context.Context, splits link.Splits) error
+	// pause returns what the task has staged, if anything.
+	pause(ctx context.Context, p link.Pause) (sdk.Token, error)
+	resume(ctx context.Context, r link.Resume) error
+}
+
+// each calls all members at once. The first error ends the attempt, since the others may be waiting for that one.
+func (c *coordinator) each(call func(i int, m member) error) error {
+	if len(c.members) == 1 {
+		return call(0, c.members[0])
+	}
+	var calls errgroup.Group
+	for i, m := range c.members {
+		calls.Go(func() error {
+			err := call(i, m)
+			if err != nil {
+				c.fail(err)
+			}
+			return err
+		})
+	}
+	return calls.Wait()
 }
 
 // enumeration is one question to the enumerator and its answer.
@@ -39,8 +70,7 @@ type enumeration struct {
 // start finds the first splits, and decides them before any row is read: only so
 // does "latest" mean the same after a crash.
 func (c *coordinator) start(ctx context.Context) error {
-	var err error
-	if c.task, err = newTask(ctx, c.attempt); err != nil || c.replay != nil {
+	if err := c.openTasks(ctx); err != nil || c.replay != nil {
 		return err
 	}
 	c.acks = &acker{attempt: c.attempt, next: make(chan []sdk.Split, 1), done: make(chan struct{})}
@@ -52,6 +82,7 @@ func (c *coordinator) start(ctx context.Context) error {
 	initial := c.restored.Decided == 0
 	e := enumeration{request: c.tracker.FirstRequest(initial)}
 	done := c.watchSource("search for splits")
+	var err error
 	e.result, err = c.source.Splits(ctx, e.request)
 	if done(); err != nil {
 		return err
@@ -69,6 +100,32 @@ func (c *coordinator) start(ctx context.Context) error {
 	return err
 }
 
+// openTasks follows recovery, as each task's sink drops what was staged before.
+func (c *coordinator) openTasks(ctx context.Context) (err error) {
+	c.ledger = newLedger(ctx, c.attempt)
+	if c.task, err = newTask(ctx, &c.site, ownDesk{c.ledger, 0}, c.assignment(0)); err != nil {
+		return err
+	}
+	c.members = make([]member, c.count)
+	err = c.each(func(i int, _ member) (err error) {
+		if c.members[i] = c.task; i > 0 {
+			c.members[i], err = c.openRemote(ctx, i)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	} else if err := c.each(func(_ int, m member) error { return m.connect(ctx) }); err != nil {
+		return err
+	}
+	return c.resume(ctx)
+}
+
+func (c *coordinator) resume(ctx context.Context) error {
+	next := c.ledger.next()
+	return c.each(func(_ int, m member) error { return m.resume(ctx, next) })
+}
+
 func (c *coordinator) found(e enumeration) error {
 	if err := c.tracker.Enumerated(e.request, e.result); err != nil {
 		return c.misbehaved(err)
@@ -78,50 +135,53 @@ func (c *coordinator) found(e enumeration) error {
 	} else {
 		c.poll = time.After(e.result.Again)
 	}
-	c.assign()
 	return nil
 }
 
-func (c *coordinator) assign() {
-	var ready []sdk.Split
-	ready, c.waiting = c.tracker.Assign()
-	c.queue = append(c.queue, ready...)
-	c.task.awaited.Store(c.waiting)
-}
-
-func (a *attempt) misbehaved(err error) error {
-	return sdk.Fatalf("plugin %s broke the protocol: %w", a.shape.Source.Plugin, err)
+// assign gives out the splits that may start. Each task is called the first time, splits or not.
+func (c *coordinator) assign(ctx context.Context, first bool) error {
+	shares, waiting := c.tracker.Assign(c.count)
+	c.ledger.awaited.Store(waiting)
+	final := c.enumerated && !waiting
+	news := first || final != c.allGiven
+	c.allGiven = final
+	return c.each(func(i int, m member) error {
+		if !news && len(shares[i]) == 0 {
+			return nil
+		}
+		return m.give(ctx, link.Splits{Splits: shares[i], Last: final})
+	})
 }
 
 func (c *coordinator) loop(ctx context.Context) error {
+	if c.outgrown() {
+		return c.regroup(ctx)
+	}
 	c.meter.update(func(s *Status) { s.Phase, s.Error = PhaseReading, "" })
-	splits, read := make(chan sdk.Split), make(chan struct{})
-	c.read(ctx, splits, read)
 	answers := make(chan enumeration, 1)
 	due := time.NewTicker(c.opts.Spec.CheckpointInterval)
 	defer due.Stop()
 
-	for {
-		var next sdk.Split
-		var take chan<- sdk.Split
-		if len(c.queue) > 0 {
-			next, take = c.queue[0], splits
-		} else if c.enumerated && !c.waiting && splits != nil {
-			close(splits)
-			splits = nil
+	for first, reading := true, c.count; ; first = false {
+		err := c.assign(ctx, first)
+		if err != nil {
+			return err
 		}
-		var err error
 		select {
-		case take <- next:
-			c.queue = c.queue[1:]
 		case <-c.poll:
 			c.poll = nil
 			c.enumerate(ctx, answers)
 		case e := <-answers:
-			err = c.found(e)
+			if err = c.found(e); err == nil && len(e.result.Add) > 0 && c.outgrown() {
+				return c.regroup(ctx)
+			}
+		case <-c.crew.news():
+			if c.outgrown() {
+				return c.regroup(ctx)
+			}
 		case <-due.C:
 			err = c.checkpoint(ctx, ifChanged)
-		case <-c.task.urgent:
+		case <-c.ledger.urgent:
 			err = c.checkpoint(ctx, ifChanged)
 		case outcome := <-c.control.commits:
 			err = c.checkpoint(ctx, ifChanged)
@@ -132,11 +192,10 @@ func (c *coordinator) loop(ctx context.Context) error {
 			return c.finish(ctx)
 		case <-c.stop:
 			return c.finish(ctx)
-		case <-read:
-			if splits != nil && len(c.queue) > 0 || !c.enumerated || c.waiting {
-				return c.misbehaved(errors.New("it stopped reading before it had all its splits"))
+		case <-c.ledger.readAll:
+			if reading--; reading == 0 {
+				return c.finish(ctx)
 			}
-			return c.finish(ctx)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -144,21 +203,6 @@ func (c *coordinator) loop(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-// read runs the source into the task, and closes done if it ends well.
-func (c *coordinator) read(ctx context.Context, splits <-chan sdk.Split, done chan<- struct{}) {
-	c.workers.Go(func() {
-		switch err := c.source.Read(ctx, splits, c.task); {
-		case errors.Is(err, errLastCut):
-		case err != nil:
-			c.fail(err)
-		case c.task.holding:
-			c.fail(c.misbehaved(errors.New("its last batch asked to be held for another")))
-		default:
-			close(done)
-		}
-	})
 }
 
 // enumerate asks for splits on the side, since a listing can take long.
@@ -191,9 +235,31 @@ const (
 	last
 )
 
+// barrier stops every task between two batches, and lets none go on until all have staged. So
+// what the ledger holds meanwhile is a consistent cut. It returns nil if that is nothing.
+func (c *coordinator) barrier(ctx context.Context, w when) (*cut, error) {
+	needed := func() bool { return w == always || c.tracker.Changed() || c.ledger.changed() }
+	if w != last && !needed() {
+		return nil, nil
+	}
+	tokens := make([]sdk.Token, c.count)
+	err := c.each(func(i int, m member) (err error) {
+		tokens[i], err = m.pause(ctx, link.Pause{Last: w == last})
+		return err
+	})
+	if err != nil || w == last && !needed() {
+		return nil, err
+	}
+	taken, err := c.ledger.seal(ctx, tokens)
+	if err == nil && w != last {
+		err = c.resume(ctx)
+	}
+	return taken, err
+}
+
 func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 	began := time.Now()
-	cut, err := c.task.barrier(ctx, w == always || c.tracker.Changed(), w == last)
+	cut, err := c.barrier(ctx, w)
 	if err != nil || cut == nil {
 		return err
 	}
@@ -204,17 +270,18 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 
 	c.step("decide", cut.N)
 	decide := &state.Decide{Attempt: c.id, Checkpoint: cut.Checkpoint, JobID: c.meter.read().JobID}
-	if err := c.apply(state.Command{Decide: decide}); err != nil {
+	if err := c.apply(ctx, state.Command{Decide: decide}); err != nil {
 		return err
 	}
 	if len(cut.Rejects) > 0 {
 		c.rejects.changed()
 	}
 	for _, file := range cut.stale {
-		_ = os.Remove(file) // else the next attempt does
+		remove(ctx, c.folder(trailFolder), file.Store, file.Name)
 	}
 	if len(cut.Tokens) > 0 {
-		if err := c.committer.commit(ctx, sdk.Checkpoint{Generation: c.generation, Epoch: c.id.Epoch, N: cut.N}, cut.Tokens); err != nil {
+		at := sdk.Checkpoint{Generation: c.id.Generation, Epoch: c.id.Epoch, N: cut.N, Restored: c.restored.Restored}
+		if err := c.committer.commit(ctx, at, cut.Tokens); err != nil {
 			return err
 		}
 	}
@@ -227,6 +294,5 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 	c.step("ack", cut.N)
 	c.acks.send(c.tracker.Splits())
 	c.step("done", cut.N)
-	c.assign()
 	return nil
 }

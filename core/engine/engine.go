@@ -3,8 +3,9 @@
 //
 // A [Run] is a series of attempts. Each has an epoch and plugin processes of its
 // own, starts from the last decided checkpoint, and ends at its first error. An
-// attempt has a task, which handles batches, and a coordinator, which cuts
-// checkpoints between them: stage, decide, commit, ack. A replay of rejected records
+// attempt has a task on each of its workers, which handles batches and reports them
+// to one ledger, and a coordinator, which cuts checkpoints between them: stage,
+// decide, commit, ack. The coordinator shares the first task's worker and plugins. A replay of rejected records
 // is a series of attempts too, between two of the run's or while the flow is stopped.
 package engine
 

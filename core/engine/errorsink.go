@@ -28,8 +28,8 @@ const lastTries = 3
 // sink holds nothing up. It ends once moved is closed and it has caught up.
 func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 	p := r.pipeline(flow.ErrorSinkID, &meter{})
-	p.bounded, p.shape.Source = true, state.Connector{Plugin: logSplit, StateVersion: cursorVersion}
-	p.source = func(context.Context, sdk.Env) (Source, error) { return logSource{r.rejects}, nil }
+	p.base.bounded, p.base.shape.Source = true, state.Connector{Plugin: logSplit, StateVersion: cursorVersion}
+	p.launch = func(context.Context, sdk.Env) (Source, error) { return logSource{r.rejects}, nil }
 
 	delay, tries := r.firstDelay, lastTries
 	for ctx.Err() == nil {
@@ -49,12 +49,13 @@ func (r *Run) followRejects(ctx context.Context, moved <-chan struct{}) {
 		_, err := p.attempt(ctx)
 		if err == nil {
 			delay = r.firstDelay
-			r.dropReplayed()
+			r.dropReplayed(ctx)
 			r.rejects.changed()
 			continue
-		} else if ctx.Err() != nil {
+		} else if ctx.Err() != nil || errors.Is(err, state.ErrDeposed) {
 			return
 		}
+		err = advised(err)
 		r.meter.update(func(s *Status) { s.ErrorSinkError = err.Error() })
 		r.opts.Log.Warn("cannot write the errorSink; its records are kept, and follow when it can be written", "error", err)
 		if ending {
@@ -145,7 +146,7 @@ func (s logSource) Read(ctx context.Context, splits <-chan sdk.Split, out host.O
 		return out.Emit(ctx, host.SourceBatch{Rows: encoded, Positions: []sdk.Position{{Split: logSplit, Value: sdk.EncodeState(cursorVersion, at)}}})
 	}
 	var payload bytes.Buffer
-	err := s.log.each(decodeCursor(split.Position), func(e Entry) error {
+	err := s.log.each(ctx, decodeCursor(split.Position), func(e Entry) error {
 		if at = e.after; e.reported {
 			return nil
 		}

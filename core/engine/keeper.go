@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/link"
 	"github.com/runnelhq/runnel/core/reject"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -17,13 +17,7 @@ import (
 // warnEvery is how often the log shows an example of each reason.
 const warnEvery = 10 * time.Second
 
-// rejected is a record on its way into the log, or a part of one.
-type rejected struct {
-	reject.Header
-	payload []byte
-	// continues says that the next part holds more of the payload.
-	continues bool
-}
+type rejected = link.Reject
 
 // keeper writes a task's rejects into the segment of the coming checkpoint.
 type keeper struct {
@@ -31,8 +25,6 @@ type keeper struct {
 	meter *meter
 	// name tells its segments from those of the attempt's other keepers.
 	name string
-	// rejectsInHub says that rows, not only a source's rejects, may need room.
-	rejectsInHub atomic.Bool
 
 	mu       sync.Mutex
 	segment  *reject.Writer
@@ -46,8 +38,8 @@ type keeper struct {
 	discarded bool
 }
 
-func newKeeper(a *attempt) *keeper {
-	return &keeper{attempt: a, meter: a.meter, name: "0", warned: map[string]time.Time{}}
+func newKeeper(a *attempt, m *meter, name string) *keeper {
+	return &keeper{attempt: a, meter: m, name: name, warned: map[string]time.Time{}}
 }
 
 // keep takes rejects from the source or the operators.
@@ -69,8 +61,7 @@ func (k *keeper) keep(parts []rejected) error {
 func (k *keeper) refused(r sdk.Reject) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.rejectsInHub.Store(true)
-	row := rejected{payload: r.Payload, Header: reject.Header{
+	row := rejected{Payload: r.Payload, Header: reject.Header{
 		Place: k.restored.StartSeq, Form: reject.Refused, Reason: r.Reason, Error: r.Error, Source: r.Source, Dataset: r.Dataset,
 	}}
 	if k.inside {
@@ -105,11 +96,11 @@ func (k *keeper) write(parts []rejected, processed int64) error {
 			}
 			counts.Rejected[part.Reason]++
 		}
-		k.inside = part.continues
+		k.inside = part.Continues
 		if k.dropping {
 			continue
 		}
-		k.segment.Payload(part.payload)
+		k.segment.Payload(part.Payload)
 		if !k.inside {
 			k.segment.End()
 		}
@@ -145,8 +136,7 @@ func (k *keeper) begin(r reject.Header, now time.Time) error {
 
 func (k *keeper) open() (err error) {
 	if k.segment == nil {
-		// Epochs never repeat within a flow, so neither does this name.
-		k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%d-%s-%d.rejects", k.id.Epoch, k.name, k.segments))
+		k.segment, err = reject.Create(k.rejects.dir, fmt.Sprintf("%s-%s-%d.rejects", k.stamp(), k.name, k.segments))
 		k.segments++
 	}
 	return err
@@ -174,7 +164,7 @@ func (k *keeper) awaitRoom(ctx context.Context, checkpointNow func()) error {
 	for paused := false; ; paused = true {
 		changed := k.rejects.watch()
 		if full() {
-			if err := k.rejects.dropDelivered(); err != nil {
+			if err := k.rejects.dropDelivered(ctx); err != nil {
 				return err
 			}
 		}
@@ -205,7 +195,7 @@ func (k *keeper) isEmpty() bool {
 }
 
 // seal makes the rejects since the last call durable.
-func (k *keeper) seal() ([]checkpoint.Segment, checkpoint.Counts, error) {
+func (k *keeper) seal(ctx context.Context) ([]checkpoint.Segment, checkpoint.Counts, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	counts, writer := k.counts, k.segment
@@ -215,7 +205,7 @@ func (k *keeper) seal() ([]checkpoint.Segment, checkpoint.Counts, error) {
 	} else if writer == nil {
 		return nil, counts, nil
 	}
-	segment, err := writer.Seal()
+	segment, err := writer.Seal(ctx)
 	k.rejects.size.Add(segment.Bytes)
 	return []checkpoint.Segment{segment}, counts, err
 }

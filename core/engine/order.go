@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
+	"github.com/runnelhq/runnel/core/link"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/reject"
 	"github.com/runnelhq/runnel/sdk"
@@ -35,21 +36,13 @@ func (o order) reject(i int) int64 { return o.start + int64(o.rowsBefore[i]+i) }
 
 func (o order) row(i int) int64 { return o.start + int64(i+sort.SearchInts(o.rowsBefore, i+1)) }
 
-// place takes the next places for a batch.
+// place returns the next places for a batch.
 func (t *task) place(b host.SourceBatch) order {
 	o := orderOf(t.seq, b)
 	if len(b.Rejects) > 0 && t.recipe(b.Dataset).Changes {
 		clear(o.rowsBefore) // a batch's stamps have no gaps
 	}
-	t.seq += b.Count + int64(len(b.Rejects))
 	return o
-}
-
-func (t *task) recipe(d sdk.Dataset) operator.Recipe {
-	if known := t.datasets[d]; known != nil {
-		return known.recipe
-	}
-	return t.opts.Launcher.Recipe(d)
 }
 
 // trailed reports whether only the trail can tell if a dataset's reject is its key's newest.
@@ -104,31 +97,17 @@ func leavesMark(r operator.Recipe, result operator.Result, row int) bool {
 	return !r.Keyed.IgnoresDeletes || len(result.Kinds) == 0 || result.Kinds[row] != sdk.Delete
 }
 
-// mark adds the rows that are about to be written to the trail, while that is kept.
-func (t *task) mark(d sdk.Dataset, chain *operator.Chain, result operator.Result, o order) error {
-	if !t.trail.Active() || result.Record == nil || result.Record.NumRows() == 0 {
-		return nil
+// marksOf returns what the trail keeps of a result, which must have rows.
+func marksOf(recipe operator.Recipe, chain *operator.Chain, result operator.Result, o order) (form string, marks []link.Mark, err error) {
+	if form = keyForm(recipe, chain); !trailed(recipe) {
+		return form, nil, nil
 	}
-	recipe := t.recipe(d)
-	if t.trail.Writing(d.String(), keyForm(recipe, chain), o.start); !trailed(recipe) {
-		return nil
-	}
-	keys, err := keysOf(d, chain, result)
-	for row := 0; row < len(keys) && err == nil; row++ {
+	keys, err := keysOf(recipe.Dataset, chain, result)
+	marks = make([]link.Mark, 0, len(keys))
+	for row, key := range keys {
 		if leavesMark(recipe, result, row) {
-			err = t.trail.Add(keys[row], o.row(inputRow(result, row)))
+			marks = append(marks, link.Mark{Key: key, Place: o.row(inputRow(result, row))})
 		}
 	}
-	return err
-}
-
-// sealTrail ends the trail once the log has nothing left to replay.
-func (t *task) sealTrail(c *cut) (err error) {
-	needed := len(c.Rejects) > 0
-	if !needed && t.trail.Active() {
-		log, _, _ := t.rejects.segments()
-		needed = lastKept(log) > 0
-	}
-	c.Trail, c.stale, err = t.trail.Seal(needed)
-	return err
+	return form, marks, err
 }

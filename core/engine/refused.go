@@ -38,7 +38,7 @@ func (w *window) runRefused(ctx context.Context, d sdk.Dataset, records []reject
 	if out.target.Schema == nil {
 		w.statuses.rejected(d, int64(len(records)))
 		for _, r := range records {
-			if err := w.hold(r.Header, bytes.NewReader(r.payload), heldUntyped); err != nil {
+			if err := w.hold(r.Header, bytes.NewReader(r.Payload), heldUntyped); err != nil {
 				return err
 			}
 		}

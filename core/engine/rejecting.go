@@ -16,25 +16,6 @@ import (
 	"github.com/runnelhq/runnel/sdk/host"
 )
 
-// keep stores rejects of the batch that o is for.
-func (t *task) keep(d sdk.Dataset, rejects []rejected, o order) error {
-	if len(rejects) == 0 {
-		return nil
-	}
-	var whole, newest int64
-	for _, part := range rejects {
-		newest = max(newest, part.Place)
-		if !part.continues {
-			whole++
-		}
-	}
-	t.statuses.rejected(d, whole)
-	if t.rejects != nil && trailed(t.recipe(d)) {
-		t.trail.Rejected(newest, o.start)
-	}
-	return t.keeper.keep(rejects)
-}
-
 func verbatimForm(deletes bool) reject.Form {
 	if deletes {
 		return reject.Tombstone
@@ -45,22 +26,22 @@ func verbatimForm(deletes bool) reject.Form {
 func sourceRejects(b host.SourceBatch, o order) []rejected {
 	rejects := make([]rejected, len(b.Rejects))
 	for i, r := range b.Rejects {
-		rejects[i] = rejected{payload: r.Payload, continues: r.Continues, Header: reject.Header{
+		rejects[i] = rejected{Payload: r.Payload, Continues: r.Continues, Header: reject.Header{
 			Place: o.reject(i), Form: verbatimForm(r.Delete), Reason: r.Reason, Error: r.Error, Source: r.Source, Dataset: b.Dataset,
 		}}
 	}
 	return rejects
 }
 
-// rejectRows keeps failed rows: verbatim if the source sent its records along, and
+// failedRows makes rejects of failed rows: verbatim if the source sent its records along, and
 // otherwise as JSON. Where no decoder could make the row again, it is kept too.
-func (t *task) rejectRows(b host.SourceBatch, in sdk.Batch, o order, failed []operator.RowError, misfit sdk.Misfit) error {
+func (t *task) failedRows(b host.SourceBatch, in sdk.Batch, o order, failed []operator.RowError, misfit sdk.Misfit) ([]rejected, error) {
 	if len(failed) == 0 {
-		return nil
+		return nil, nil
 	}
 	raw, err := b.Raw()
 	if err != nil {
-		return t.misbehaved(err)
+		return nil, t.misbehaved(err)
 	}
 	encoder := format.NewRowEncoder(in.Record.Schema())
 	rejects := make([]rejected, len(failed))
@@ -70,27 +51,27 @@ func (t *task) rejectRows(b host.SourceBatch, in sdk.Batch, o order, failed []op
 			Reason: f.Reason, Error: f.Err.Error(), Source: b.Dataset.String(), Dataset: b.Dataset,
 		}}
 		if raw != nil {
-			r.Source, r.payload = raw.Column(0).(*array.String).Value(f.Row), raw.Column(1).(*array.Binary).Value(f.Row)
+			r.Source, r.Payload = raw.Column(0).(*array.String).Value(f.Row), raw.Column(1).(*array.Binary).Value(f.Row)
 		} else {
-			r.payload = asJSON(encoder, b.Rows, in.Record, f.Row)
+			r.Payload = asJSON(encoder, b.Rows, in.Record, f.Row)
 		}
 		if misfit == sdk.MisfitFail && f.Reason == sdk.ReasonSchemaMismatch {
-			return sdk.Fatalf("%s: %w, and the sink is set to fail on that", r.Source, f.Err)
+			return nil, sdk.Fatalf("%s: %w, and the sink is set to fail on that", r.Source, f.Err)
 		}
-		if raw == nil || t.recipe(b.Dataset).Changes || !t.source.Replays() {
+		if raw == nil || t.datasets[b.Dataset].Recipe.Changes || !t.source.Replays() {
 			first := f.Row
 			if first > 0 && len(b.Kinds) > 0 && b.Kinds[first-1] == sdk.UpdateBefore {
 				first--
 			}
 			header, body, err := partsOf(in, first, f.Row+1)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			r.Form, r.Place, r.RowHeader, r.RowBody = reject.Row, o.row(first), string(header), string(body)
 		}
 		rejects[i] = r
 	}
-	return t.keep(b.Dataset, rejects, o)
+	return rejects, nil
 }
 
 // partsOf encodes the rows [from, to) of a batch.

@@ -1,17 +1,17 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/reject"
 	"github.com/runnelhq/runnel/core/state"
@@ -23,8 +23,9 @@ const segmentCost = 4096
 
 // Rejects is a flow's log of rejected records.
 type Rejects struct {
-	store     Store
-	flow, dir string
+	store    Store
+	flow, id string
+	dir      files.Folder
 	// size is what the sealed segments count for against the log's limit.
 	size atomic.Int64
 
@@ -32,21 +33,17 @@ type Rejects struct {
 	news chan struct{}
 }
 
-// OpenRejects returns the log of a flow that exists.
-func OpenRejects(store Store, dataDir, name string) *Rejects {
-	r := &Rejects{store: store, flow: name, news: make(chan struct{})}
-	store.View(func(s *state.State) { r.dir = filepath.Join(dataDir, FlowsFolder, s.Flows[name].ID, "rejects") })
-	return r
+// OpenRejects returns the log of a flow.
+func OpenRejects(store Store, stored *files.Files, name, id string) *Rejects {
+	return &Rejects{store: store, flow: name, id: id, dir: stored.Folder(FlowsFolder, id, rejectsFolder), news: make(chan struct{})}
 }
 
 // segments returns the log, and how far the error sink has taken it.
 func (r *Rejects) segments() (log []checkpoint.Segment, taken checkpoint.Cursor, uncommitted bool) {
 	r.store.View(func(s *state.State) {
-		f := s.Flows[r.flow]
-		log = slices.Clone(f.Rejects)
-		if p := f.Pipelines[flow.ErrorSinkID]; p != nil {
-			taken, uncommitted = decodeCursor(p.Source.Splits[logSplit].Position), len(p.Uncommitted) > 0
-		}
+		f := flowIn(s, r.flow, r.id)
+		p := pipelineIn(f, flow.ErrorSinkID)
+		log, taken, uncommitted = slices.Clone(f.Rejects), decodeCursor(p.Source.Splits[logSplit].Position), len(p.Uncommitted) > 0
 	})
 	return log, taken, uncommitted
 }
@@ -71,31 +68,19 @@ func (r *Rejects) changed() {
 	r.news = make(chan struct{})
 }
 
-// sweep removes the files that crashed attempts left. No task may be writing.
-func (r *Rejects) sweep() error {
-	log, _, _ := r.segments()
-	r.store.View(func(s *state.State) {
-		if pending := s.Flows[r.flow].Pipelines[flow.SinkID].Refused; pending != nil {
-			log = append(log, pending.Rejects...)
-		}
-	})
-	r.changed()
-	return reject.Sweep(r.dir, log)
-}
-
 // dropDelivered makes room by dropping what the error sink holds.
-func (r *Rejects) dropDelivered() error {
+func (r *Rejects) dropDelivered(ctx context.Context) error {
 	_, taken, uncommitted := r.segments()
 	if uncommitted {
 		return nil
 	}
-	_, err := r.Drop(taken.Whole)
+	_, err := r.Drop(ctx, taken.Whole)
 	return err
 }
 
 // Drop removes the segments up to and including through, and returns how many
 // records they held.
-func (r *Rejects) Drop(through uint64) (records int64, err error) {
+func (r *Rejects) Drop(ctx context.Context, through uint64) (records int64, err error) {
 	log, _, _ := r.segments()
 	log = slices.DeleteFunc(log, func(s checkpoint.Segment) bool { return s.Seq > through })
 	if len(log) == 0 {
@@ -106,7 +91,7 @@ func (r *Rejects) Drop(through uint64) (records int64, err error) {
 	}
 	for _, segment := range log {
 		records += segment.Kept()
-		_ = os.Remove(filepath.Join(r.dir, segment.Name)) // else the next sweep does
+		remove(ctx, r.dir, segment.Store, segment.Name)
 	}
 	r.changed()
 	return records, nil
@@ -124,20 +109,22 @@ type Entry struct {
 
 // End returns the Seq of the log's last segment, for Drop.
 func (r *Rejects) End() (seq uint64) {
-	r.store.View(func(s *state.State) { seq = s.Flows[r.flow].LastSegment })
+	r.store.View(func(s *state.State) { seq = flowIn(s, r.flow, r.id).LastSegment })
 	return seq
 }
 
 // Each calls visit for every record, oldest first, until it returns an error.
-func (r *Rejects) Each(visit func(Entry) error) error { return r.eachKept(math.MaxUint64, visit) }
+func (r *Rejects) Each(ctx context.Context, visit func(Entry) error) error {
+	return r.eachKept(ctx, math.MaxUint64, visit)
+}
 
-func (r *Rejects) eachKept(through uint64, visit func(Entry) error) error {
+func (r *Rejects) eachKept(ctx context.Context, through uint64, visit func(Entry) error) error {
 	log, _, _ := r.segments()
 	for _, segment := range log {
 		if segment.Seq > through || !isKept(segment) {
 			continue
 		}
-		if err := r.eachOf(segment, segment.Replayed, visit); err != nil {
+		if err := r.eachOf(ctx, segment, segment.Replayed, visit); err != nil {
 			return err
 		}
 	}
@@ -157,7 +144,7 @@ func lastKept(log []checkpoint.Segment) uint64 {
 }
 
 // each is for the error sink, so it visits replayed records too.
-func (r *Rejects) each(from checkpoint.Cursor, visit func(Entry) error) error {
+func (r *Rejects) each(ctx context.Context, from checkpoint.Cursor, visit func(Entry) error) error {
 	log, _, _ := r.segments()
 	for _, segment := range log {
 		if segment.Seq <= from.Whole {
@@ -167,15 +154,15 @@ func (r *Rejects) each(from checkpoint.Cursor, visit func(Entry) error) error {
 		if segment.Seq == from.Whole+1 {
 			skip = from.Records
 		}
-		if err := r.eachOf(segment, skip, visit); err != nil {
+		if err := r.eachOf(ctx, segment, skip, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Rejects) eachOf(segment checkpoint.Segment, skip int64, visit func(Entry) error) error {
-	in, err := reject.Open(r.dir, segment)
+func (r *Rejects) eachOf(ctx context.Context, segment checkpoint.Segment, skip int64, visit func(Entry) error) error {
+	in, err := reject.Open(ctx, r.dir, segment)
 	if errors.Is(err, fs.ErrNotExist) {
 		if log, _, _ := r.segments(); !slices.ContainsFunc(log, func(s checkpoint.Segment) bool { return s.Seq == segment.Seq }) {
 			return nil // dropped meanwhile

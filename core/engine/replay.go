@@ -43,8 +43,8 @@ func (r *Run) Replay(ctx context.Context) (checkpoint.Tally, error) {
 	// Reading is not interrupted for nothing. But the run may have rejects that no checkpoint holds yet.
 	idle, rejected := false, r.Status().Counts.TotalRejected()
 	r.opts.Store.View(func(s *state.State) {
-		f := s.Flows[r.opts.Spec.Name]
-		idle = f == nil || f.KeptRejects() == 0 && f.LastRun.Counts.TotalRejected() >= rejected
+		f := r.flowIn(s)
+		idle = f.KeptRejects() == 0 && f.LastRun.Counts.TotalRejected() >= rejected
 	})
 	if idle {
 		return checkpoint.Tally{}, nil
@@ -66,12 +66,13 @@ func (r *Run) Replay(ctx context.Context) (checkpoint.Tally, error) {
 }
 
 // Replay is [Run.Replay] for a flow that is stopped, and must stay so until it returns.
-func Replay(ctx context.Context, opts Options) (checkpoint.Tally, error) {
-	return Open(opts).replayStopped(ctx)
+func Replay(ctx context.Context, opts Options, flowID string, last state.Run) (checkpoint.Tally, error) {
+	return Open(opts, flowID, last).replayStopped(ctx)
 }
 
 func (r *Run) replayStopped(ctx context.Context) (checkpoint.Tally, error) {
 	fresh := ""
+	r.jobID, r.term = "", 0
 	if last := r.Status(); last.Resumes() {
 		fresh = last.Fresh
 	}
@@ -108,8 +109,7 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 	// A replay that was killed may have left its last rows decided, and not committed.
 	uncommitted := false
 	r.opts.Store.View(func(s *state.State) {
-		p := s.Flows[r.opts.Spec.Name].Pipelines[flow.SinkID]
-		uncommitted = p != nil && len(p.Uncommitted) > 0
+		uncommitted = len(pipelineIn(r.flowIn(s), flow.SinkID).Uncommitted) > 0
 	})
 	if pass.through == 0 && !uncommitted {
 		return tally, nil
@@ -118,8 +118,8 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 	// progress reads the state, since a decision can land though its reply is lost.
 	progress := func() (at checkpoint.Cursor, resumes bool) {
 		r.opts.Store.View(func(s *state.State) {
-			f := s.Flows[r.opts.Spec.Name]
-			p := f.Pipelines[flow.SinkID]
+			f := r.flowIn(s)
+			p := pipelineIn(f, flow.SinkID)
 			resumes = p.Decided > 0 && !f.Discard && (fresh == "" || fresh == p.Incarnation)
 			if p.Replay != nil && p.Replay.ID == pass.id {
 				at, tally = p.Replay.At, checkpoint.Tally{}.Plus(p.Replay.Tally)
@@ -133,7 +133,7 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 	}
 
 	p := r.mainPipeline(&meter{})
-	p.replay, p.bounded = pass, true
+	p.replay, p.base.bounded = pass, true
 	for tries, delay := replayTries, r.firstDelay; ; delay *= 2 {
 		_, err = p.attempt(ctx)
 		if now, _ := progress(); now != at {
@@ -142,7 +142,7 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 		switch tries--; {
 		case err == nil && pass.done:
 			r.opts.Log.Info("replayed the rejected records", "written", tally.Processed, "stillRejected", tally.TotalRejected(), "superseded", tally.Superseded)
-			r.dropReplayed()
+			r.dropReplayed(ctx)
 			return tally, nil
 		case err == nil:
 			return tally, ErrStopped
@@ -158,7 +158,7 @@ func (r *Run) replay(ctx context.Context, fresh string) (tally checkpoint.Tally,
 }
 
 // dropReplayed removes the files of replayed records, unless the error sink has yet to get those.
-func (r *Run) dropReplayed() {
+func (r *Run) dropReplayed(ctx context.Context) {
 	log, taken, uncommitted := r.rejects.segments()
 	through := uint64(0)
 	for _, segment := range log {
@@ -167,7 +167,7 @@ func (r *Run) dropReplayed() {
 		}
 		through = segment.Seq
 	}
-	if _, err := r.rejects.Drop(through); err != nil {
+	if _, err := r.rejects.Drop(ctx, through); err != nil {
 		r.opts.Log.Warn("cannot remove the files of replayed records yet", "error", err)
 	}
 }
@@ -177,9 +177,9 @@ var errPassOver = errors.New("the pass is over")
 
 // replayLog is a replay's attempt.
 func (c *coordinator) replayLog(ctx context.Context) error {
-	w := newWindow(c.task)
+	w := newWindow(c.ledger, c.task)
 	due := time.Now().Add(c.opts.Spec.CheckpointInterval)
-	err := c.rejects.eachKept(c.replay.through, func(e Entry) error {
+	err := c.rejects.eachKept(ctx, c.replay.through, func(e Entry) error {
 		if err := w.add(e); err != nil || !w.full() {
 			return err
 		}
@@ -189,7 +189,7 @@ func (c *coordinator) replayLog(ctx context.Context) error {
 			return errPassOver
 		}
 		select {
-		case <-c.task.urgent:
+		case <-c.ledger.urgent:
 		default:
 			if time.Now().Before(due) {
 				return nil
@@ -224,7 +224,7 @@ const (
 )
 
 // isReplica reports whether a reload makes a dataset's target what all its changes would have.
-func (t *task) isReplica(d sdk.Dataset) bool {
-	r := t.recipe(d)
-	return r.Changes && r.Keyed != nil && !r.Keyed.History && t.shape.Source.Reloads
+func (s *site) isReplica(d sdk.Dataset) bool {
+	r := s.recipe(d)
+	return r.Changes && r.Keyed != nil && !r.Keyed.History && s.shape.Source.Reloads
 }

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/runnelhq/runnel/core/dataset"
+	"github.com/runnelhq/runnel/core/exchange"
+	"github.com/runnelhq/runnel/core/link"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/reject"
-	"github.com/runnelhq/runnel/core/sql/vector"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
@@ -61,7 +61,7 @@ func (w *window) run(ctx context.Context, d sdk.Dataset, records []rejected) err
 func verbatim(records []rejected) []sdk.Reject {
 	out := make([]sdk.Reject, len(records))
 	for i, r := range records {
-		out[i] = sdk.Reject{Source: r.Source, Payload: r.payload, Delete: r.Form == reject.Tombstone}
+		out[i] = sdk.Reject{Source: r.Source, Payload: r.Payload, Delete: r.Form == reject.Tombstone}
 	}
 	return out
 }
@@ -74,13 +74,13 @@ type redecoding struct {
 }
 
 func (r *redecoding) Propose(ctx context.Context, d sdk.Dataset, s *arrow.Schema) (sdk.Layout, error) {
-	layout, err := r.settle(ctx, d, s)
+	layout, err := r.task.settle(ctx, d, s, false)
 	layout.KeepRaw = false // the window has them
 	return layout, err
 }
 
 func (r *redecoding) Emit(ctx context.Context, b host.SourceBatch) error {
-	return r.pass(b, func() (dataset.Route, error) { return r.route(ctx, b.Rows) })
+	return r.pass(b, func() (dataset.Route, error) { return r.task.route(ctx, b.Rows) })
 }
 
 // pass matches a batch's rows and rejects with their records.
@@ -124,7 +124,7 @@ func (w *window) runRow(ctx context.Context, r rejected) error {
 	cause, judged := w.unfit[id]
 	var route dataset.Route
 	if cause == "" {
-		route, err = w.route(ctx, rows)
+		route, err = w.task.route(ctx, rows)
 		if err == nil && !judged {
 			err = w.hasColumns(rows, route)
 		}
@@ -195,14 +195,14 @@ func (w *window) operate(rows host.Rows, route dataset.Route, from []rejected) e
 }
 
 // writeReady writes the window's rows, but of keyed ones only those that are their key's newest.
-func (w *window) writeReady() error {
+func (w *window) writeReady(ctx context.Context) error {
 	newest, oldest := map[reject.Key]int64{}, int64(math.MaxInt64)
 	for _, rows := range w.ready {
 		for row, key := range rows.keys {
 			newest[key], oldest = 0, min(oldest, rows.from[inputRow(rows.Result, row)].Place)
 		}
 	}
-	if err := w.trail.Newest(newest, oldest); err != nil {
+	if err := w.trail.Newest(ctx, newest, oldest); err != nil {
 		return err
 	}
 	for _, rows := range w.ready {
@@ -214,7 +214,7 @@ func (w *window) writeReady() error {
 		}
 		encoded, err := host.EncodeRows(rows.Batch)
 		if err == nil {
-			err = w.write(encoded, rows.route.Target.Schema, &w.counts)
+			err = w.task.hand(ctx, link.Report{Dataset: encoded.Dataset}, outgoing{Rows: encoded, target: rows.route.Target.Schema})
 		}
 		if err != nil {
 			return err
@@ -233,9 +233,9 @@ func (w *window) newestOf(rows replayedRows, newest map[reject.Key]int64) (sdk.B
 		var err error
 		switch r := rows.from[inputRow(rows.Result, row)]; {
 		case !w.trail.Compares(name, form):
-			err = w.hold(r.Header, bytes.NewReader(r.payload), heldUnordered)
+			err = w.hold(r.Header, bytes.NewReader(r.Payload), heldUnordered)
 		case newest[key] > r.Place && recipe.Keyed.History:
-			err = w.hold(r.Header, bytes.NewReader(r.payload), heldHistory)
+			err = w.hold(r.Header, bytes.NewReader(r.Payload), heldHistory)
 		case newest[key] > r.Place:
 			w.tally.Superseded++
 		default:
@@ -248,22 +248,5 @@ func (w *window) newestOf(rows replayedRows, newest map[reject.Key]int64) (sdk.B
 			return sdk.Batch{}, err
 		}
 	}
-	b := sdk.Batch{Dataset: rows.Dataset}
-	if len(passed) == 0 {
-		return b, nil
-	}
-	columns := make([]arrow.Array, rows.Record.NumCols())
-	for i := range columns {
-		columns[i] = vector.Take(rows.Record.Column(i), passed)
-	}
-	b.Record = array.NewRecordBatch(rows.Record.Schema(), columns, int64(len(passed)))
-	for _, row := range passed {
-		if len(rows.Kinds) > 0 {
-			b.Kinds = append(b.Kinds, rows.Kinds[row])
-		}
-		if len(rows.Times) > 0 {
-			b.Times = append(b.Times, rows.Times[row])
-		}
-	}
-	return b, nil
+	return exchange.Take(rows.Batch, passed), nil
 }

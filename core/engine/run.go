@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
@@ -26,6 +26,12 @@ type Options struct {
 	Store    Store
 	Launcher Launcher
 	DataDir  string
+	Files    *files.Files
+	// Worker, if set, lets the run have tasks on other nodes, unless Alone says why it must not.
+	Worker *Worker
+	Alone  string
+	// Keyed says that some dataset has a keyed target.
+	Keyed bool
 	// UntilIdle reads only what the source holds at the start.
 	UntilIdle bool
 	Log       hclog.Logger
@@ -39,11 +45,13 @@ type Options struct {
 
 // Run is one execution of a flow, with all its retries.
 type Run struct {
-	opts    Options
-	id, dir string
-	control *control
-	rejects *Rejects
-	meter   meter
+	opts Options
+	// id is the flow's. jobID and term are the run's, unless it only replays.
+	id, jobID string
+	term      uint64
+	control   *control
+	rejects   *Rejects
+	meter     meter
 	// The back-off between attempts starts here, and again after one that got somewhere.
 	firstDelay time.Duration
 
@@ -53,25 +61,21 @@ type Run struct {
 	stoppedAs string
 }
 
-// FlowsFolder is in the data directory. It holds a folder for each flow, with its rejects and scratch space.
-const FlowsFolder = "flows"
-
 const longestDelay = 30 * time.Second
 
 // NewID returns a random id of lower-case letters and digits.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
-// Open returns the run that the state holds for a flow: one that has just been
-// recorded, or one that was suspended. Call Execute next.
-func Open(opts Options) *Run {
+// Open returns a run that the state holds for the flow with an id. Call Execute next.
+func Open(opts Options, flowID string, run state.Run) *Run {
 	name := opts.Spec.Name
-	r := &Run{opts: opts, control: newControl(), stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
-	r.meter.status = Status{Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
-	opts.Store.View(func(s *state.State) { r.id, r.meter.status.Run = s.Flows[name].ID, s.Flows[name].LastRun })
-	r.dir = filepath.Join(opts.DataDir, FlowsFolder, r.id)
-	r.rejects = OpenRejects(opts.Store, opts.DataDir, name)
+	r := &Run{opts: opts, id: flowID, jobID: run.JobID, term: run.Term, control: newControl(), stop: make(chan struct{}), firstDelay: 100 * time.Millisecond}
+	r.meter.status = Status{Run: run, Name: name, Phase: PhaseStarting, Lag: sdk.Lag{Records: -1, Bytes: -1}}
+	r.rejects = OpenRejects(opts.Store, opts.Files, name, flowID)
 	return r
 }
+
+func (r *Run) flowIn(s *state.State) *state.Flow { return flowIn(s, r.opts.Spec.Name, r.id) }
 
 // Status says how the run is doing.
 func (r *Run) Status() Status { return r.meter.read() }
@@ -105,13 +109,11 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // Execute runs the flow until it is done, is stopped, fails, or ctx ends. The end
-// of ctx takes no last checkpoint; nothing is lost by that either.
+// of ctx takes no last checkpoint; nothing is lost by that either. A run that is suspended,
+// or whose error or ctx's cause is [state.ErrDeposed], stays running in the state.
 func (r *Run) Execute(ctx context.Context) error {
 	defer close(r.control.ended)
 	spec := r.opts.Spec
-	if spec.Workers > 1 {
-		r.opts.Log.Info("this node is the only worker, so numWorkers is capped", "numWorkers", spec.Workers, "workers", 1)
-	}
 	if spec.Duration > 0 {
 		end := time.UnixMilli(r.Status().StartTime).Add(spec.Duration)
 		defer time.AfterFunc(time.Until(end), func() { r.stopAs(Completed) }).Stop()
@@ -125,7 +127,7 @@ func (r *Run) Execute(ctx context.Context) error {
 			r.followRejects(ctx, moved)
 		}
 	}()
-	err := r.retry(ctx)
+	err := advised(r.retry(ctx))
 	switch status := r.Status(); {
 	case err != nil:
 	case stoppedAs(Completed) && status.Phase == PhaseRetrying:
@@ -138,6 +140,9 @@ func (r *Run) Execute(ctx context.Context) error {
 
 	outcome := Completed
 	switch {
+	case errors.Is(err, state.ErrDeposed) || errors.Is(context.Cause(ctx), state.ErrDeposed):
+		err = state.ErrDeposed
+		fallthrough
 	case stoppedAs(Running):
 		r.meter.update(func(s *Status) { s.Phase = PhaseSuspended })
 		return err
@@ -168,8 +173,12 @@ func (r *Run) retry(ctx context.Context) error {
 	if fresh := r.Status().Fresh; fresh != "" {
 		p.fresh, p.incarnation = true, fresh
 	}
-	p.bounded = r.opts.UntilIdle
-	r.dropReplayed()
+	p.base.bounded = r.opts.UntilIdle
+	if r.opts.Worker != nil {
+		p.crew = &crew{opts: r.opts, among: r.Status().Among, changed: make(chan struct{}, 1), shunned: map[string]time.Time{}, delays: map[string]time.Duration{}}
+	}
+	r.dropReplayed(ctx)
+	mayRenew := r.Status().AcceptDuplicates && !p.fresh
 
 	delay := r.firstDelay
 	for retries := int64(0); ; retries++ {
@@ -183,7 +192,17 @@ func (r *Run) retry(ctx context.Context) error {
 				continue
 			}
 		}
-		uncommitted := r.fallBack()
+		uncommitted, regroups := r.fallBack(), p.regroups
+		p.regroups = false
+		if regroups && err == nil && ctx.Err() == nil && !isClosed(r.stop) {
+			retries--
+			continue
+		} else if errors.Is(err, sdk.ErrAhead) && mayRenew {
+			r.opts.Log.Warn("going on, and rows may arrive twice, as was accepted", "cause", err)
+			mayRenew, p.renew, p.incarnation = false, true, NewID()
+			retries--
+			continue
+		}
 		switch {
 		case err == nil || ctx.Err() != nil || NeedsPerson(err):
 			return err
@@ -194,10 +213,10 @@ func (r *Run) retry(ctx context.Context) error {
 		case retries == spec.MaxRetries:
 			return fmt.Errorf("%w (gave up after %d retries, as maxRetries says)", err, retries)
 		}
-		if progressed {
+		if _, lost := errors.AsType[*lostError](err); progressed || lost {
 			delay = r.firstDelay
 		}
-		r.meter.update(func(s *Status) { s.Phase, s.Error, s.Retries = PhaseRetrying, err.Error(), retries+1 })
+		r.meter.update(func(s *Status) { s.Phase, s.Error, s.Retries = PhaseRetrying, err.Error(), s.Retries+1 })
 		r.opts.Log.Warn("the run failed and will be retried", "in", delay, "error", err)
 		select {
 		case <-time.After(delay):
@@ -215,7 +234,7 @@ func (r *Run) retry(ctx context.Context) error {
 // which those are: a decision can land though its reply is lost.
 func (r *Run) fallBack() (uncommitted bool) {
 	r.opts.Store.View(func(all *state.State) {
-		f := all.Flows[r.opts.Spec.Name]
+		f := r.flowIn(all)
 		r.meter.update(func(s *Status) { s.Counts = f.LastRun.Counts })
 		p := f.Pipelines[flow.SinkID]
 		if p != nil {
@@ -229,15 +248,25 @@ func (r *Run) fallBack() (uncommitted bool) {
 func (r *Run) mainPipeline(m *meter) *pipeline {
 	p := r.pipeline(flow.SinkID, m)
 	p.stop, p.rejects, p.control = r.stop, r.rejects, r.control
-	p.shape.Source, p.source = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
+	p.base.shape.Source, p.launch = r.opts.Launcher.Shape(flow.SourceID), r.opts.Launcher.Source
 	return p
 }
 
 func (r *Run) pipeline(sink string, m *meter) *pipeline {
 	return &pipeline{
-		opts: r.opts, sinkID: sink, flowID: r.id, dir: r.dir, meter: m, control: newControl(), incarnation: NewID(),
-		shape: state.Shape{Sink: r.opts.Launcher.Shape(sink)}, timeout: r.opts.Spec.CheckpointTimeout,
+		base:  setup{opts: r.opts, sinkID: sink, flowID: r.id, shape: state.Shape{Sink: r.opts.Launcher.Shape(sink)}, timeout: r.opts.Spec.CheckpointTimeout},
+		jobID: r.jobID, term: r.term, meter: m, control: newControl(), incarnation: NewID(),
 	}
+}
+
+// advised adds the ways on to the error of a system that is ahead of the hub.
+func advised(err error) error {
+	if !errors.Is(err, sdk.ErrAhead) {
+		return err
+	}
+	return fmt.Errorf("%w. The flow has run since the hub's state was saved, as after a restore or with an old copy of the data directory, "+
+		"and nothing was written. Start it with --fresh to reload from the source; or, if only a target is ahead, "+
+		"with --accept-duplicates to go on from the saved positions", err)
 }
 
 // NeedsPerson reports whether retrying cannot cure err.

@@ -2,91 +2,109 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
+	"errors"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
+	"github.com/runnelhq/runnel/core/checkpoint"
 	"github.com/runnelhq/runnel/core/dataset"
 	"github.com/runnelhq/runnel/core/flow"
-	"github.com/runnelhq/runnel/core/operator"
+	"github.com/runnelhq/runnel/core/link"
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/host"
 )
 
-// datasetState is what a task knows of one dataset's schemas.
-type datasetState struct {
-	owner  *dataset.Owner
-	recipe operator.Recipe
-	// settled holds digests of the batch schemas that need no more word with the sink.
-	settled map[[sha256.Size]byte]bool
-	// routes is keyed by a batch's encoded schema.
-	routes map[string]dataset.Route
+// ownership is the one schema that a dataset has for all tasks.
+type ownership struct {
+	*dataset.Owner
+	target link.Target
 	// changed says that the next checkpoint must remember the schema.
 	changed bool
 }
 
-func digest(s *arrow.Schema) [sha256.Size]byte { return sha256.Sum256([]byte(s.Fingerprint())) }
+func (l *ledger) propose(ctx context.Context, p link.Proposal) (link.Settled, error) {
+	l.settling.Lock()
+	defer l.settling.Unlock()
+	settled, err := l.settle(ctx, p)
+	if p.MayPark && l.mayPark(p.Dataset, err) {
+		delete(l.owners, p.Dataset)
+		return link.Settled{Refusal: err.Error()}, nil
+	}
+	return settled, err
+}
 
-func (t *task) dataset(d sdk.Dataset) (*datasetState, error) {
-	if known := t.datasets[d]; known != nil {
-		return known, nil
+// mayPark reports whether the source may go on without a dataset. A parked one must
+// be reloaded, so what may be a slip in the spec stops a run that is only starting.
+func (l *ledger) mayPark(d sdk.Dataset, err error) bool {
+	unfit, ok := errors.AsType[unfitError](err)
+	return ok && l.shape.Source.Reloads && (!unfit.inSpec || l.flowing.Load() || l.statuses.get(d).State == sdk.Parked || l.hasWorked(d))
+}
+
+// hasWorked reports whether the spec has run as it is now: for d or, if that is new, for another dataset.
+func (l *ledger) hasWorked(d sdk.Dataset) bool {
+	same := func(known checkpoint.Dataset) bool { return known.Recipe == l.recipe(known.Dataset).Digest() }
+	if known := l.restored.Datasets.Get(d); known.Recipe != "" {
+		return same(known)
 	}
-	remembered, err := host.DecodeSchema(t.restored.Schemas[d.String()])
-	if err != nil {
-		return nil, sdk.Fatalf("the saved schema of %s: %w", d, err)
-	}
-	s := &datasetState{recipe: operator.Recipe{Dataset: d}, settled: map[[sha256.Size]byte]bool{}}
-	if t.sinkID == flow.SinkID {
-		s.recipe = t.opts.Launcher.Recipe(d)
-	}
-	s.owner = dataset.New(s.recipe, remembered, t.sink.Evolves())
-	t.datasets[d] = s
-	return s, nil
+	return slices.ContainsFunc(l.restored.Datasets, same)
 }
 
 // settle takes a proposal to the sink and back.
-func (t *task) settle(ctx context.Context, d sdk.Dataset, proposed *arrow.Schema) (sdk.Layout, error) {
-	s, err := t.dataset(d)
+func (l *ledger) settle(ctx context.Context, p link.Proposal) (link.Settled, error) {
+	d, recipe := p.Dataset, l.recipe(p.Dataset)
+	o := l.owners[d]
+	if o == nil {
+		remembered, err := host.DecodeSchema(l.restored.Schemas[d.String()])
+		if err != nil {
+			return link.Settled{}, sdk.Fatalf("the saved schema of %s: %w", d, err)
+		}
+		o = &ownership{Owner: dataset.New(recipe, remembered, l.sink.Evolves())}
+		l.owners[d] = o
+	}
+	if err := l.admit(d); err != nil {
+		return link.Settled{}, unfitError{err, false}
+	}
+	layout, err := l.committer.evolve(ctx, d, o.Owner, p.Schema.Arrow)
 	if err != nil {
-		return sdk.Layout{}, err
+		return link.Settled{}, err
 	}
-	if err := t.admit(d); err != nil {
-		return sdk.Layout{}, unfitError{err, false}
+	router := o.Router()
+	layout.Needs.Reload = l.statuses.compare(recipe, router.Target)
+	if l.opts.Settled != nil && l.sinkID == flow.SinkID {
+		recipe.SourceKeys = sdk.Keys(p.Schema.Arrow)
+		l.opts.Settled(recipe, layout.Schema)
 	}
-	layout, err := t.committer.evolve(ctx, d, s.owner, proposed)
-	if err != nil {
-		return layout, err
-	}
-	layout.Needs.Reload = t.statuses.compare(s.recipe, s.owner.Target())
-	if recipe := s.recipe; t.opts.Settled != nil && t.sinkID == flow.SinkID {
-		recipe.SourceKeys = sdk.Keys(proposed)
-		t.opts.Settled(recipe, layout.Schema)
-	}
-	s.settled[digest(layout.BatchSchema())] = true
-	s.routes, s.changed = map[string]dataset.Route{}, true
 	if layout.KeepRaw {
-		t.keeper.rejectsInHub.Store(true)
+		l.mayReject.Store(true)
 	}
-	return layout, nil
+	if now := router.Target.Schema; !now.Equal(o.target.Schema.Arrow) {
+		o.target.Version++
+	}
+	o.target.Schema.Arrow, o.changed = router.Target.Schema, true
+	return link.Settled{
+		Layout: link.LayoutOf(layout), Target: o.target,
+		Misfit: router.Target.Misfit, AnySchema: router.AnySchema, SourceKeys: router.Recipe.SourceKeys,
+	}, nil
 }
 
-func (t *task) admit(d sdk.Dataset) error {
-	if t.opts.Admit == nil {
+func (l *ledger) admit(d sdk.Dataset) error {
+	if l.opts.Admit == nil {
 		return nil
-	} else if err := t.opts.Admit(t.sinkID, d); err != nil {
+	} else if err := l.opts.Admit(l.sinkID, d); err != nil {
 		return sdk.Fatalf("%w", err)
 	}
 	return nil
 }
 
-func (t *task) changedSchemas() (map[string][]byte, error) {
+func (l *ledger) changedSchemas() (map[string][]byte, error) {
+	l.settling.Lock()
+	defer l.settling.Unlock()
 	schemas := map[string][]byte{}
-	for d, s := range t.datasets {
-		if !s.changed {
+	for d, o := range l.owners {
+		if !o.changed {
 			continue
 		}
-		s.changed = false
-		if remembered := s.owner.Remembered(); remembered.NumFields() > 0 {
+		o.changed = false
+		if remembered := o.Remembered(); remembered.NumFields() > 0 {
 			var err error
 			if schemas[d.String()], err = host.EncodeSchema(remembered); err != nil {
 				return nil, err
@@ -94,36 +112,4 @@ func (t *task) changedSchemas() (map[string][]byte, error) {
 		}
 	}
 	return schemas, nil
-}
-
-// route finds the way for a batch by its schema's bytes. A schema that was never
-// laid out comes from a source with fixed types, and is its proposal.
-func (t *task) route(ctx context.Context, rows host.Rows) (dataset.Route, error) {
-	s, err := t.dataset(rows.Dataset)
-	if err != nil {
-		return dataset.Route{}, err
-	}
-	key, err := rows.SchemaKey()
-	if err != nil {
-		return dataset.Route{}, t.misbehaved(err)
-	}
-	if route, ok := s.routes[string(key)]; ok {
-		return route, nil
-	}
-	schema, err := rows.Schema()
-	if err != nil {
-		return dataset.Route{}, t.misbehaved(err)
-	}
-	if !s.settled[digest(schema)] {
-		if _, err := t.settle(ctx, rows.Dataset, schema); err != nil {
-			return dataset.Route{}, err
-		}
-		s.settled[digest(schema)] = true
-	}
-	route, err := s.owner.Route(schema)
-	if err != nil {
-		return route, t.opts.Launcher.Locate(rows.Dataset, err)
-	}
-	s.routes[string(key)] = route
-	return route, nil
 }

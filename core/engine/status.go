@@ -27,6 +27,8 @@ const (
 	PhasePaused = "paused"
 	// PhaseReplaying reads the log of rejects in place of the source.
 	PhaseReplaying = "replaying"
+	// PhaseWaiting has no worker that could run it.
+	PhaseWaiting = "waiting"
 	// PhaseSuspended waits for its server to come back.
 	PhaseSuspended = "suspended"
 )
@@ -42,6 +44,8 @@ type Status struct {
 	Datasets       checkpoint.Datasets
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.
 	ErrorSinkError string
+	// Workers has the node of each task.
+	Workers []string
 }
 
 // meter gathers a Status from the goroutines of an attempt.

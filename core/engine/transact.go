@@ -3,9 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -19,13 +17,11 @@ import (
 // Otherwise a target slower than its source would get a larger transaction each time.
 var fullSpool int64 = 256 << 20
 
-func (a *attempt) spoolDir() string { return filepath.Join(a.dir, "spool", a.sinkID) }
-
 // spooler stands in for a transactional sink's writer.
 type spooler struct {
-	*attempt
-	ctx   context.Context
-	hurry func()
+	*site
+	ctx  context.Context
+	desk desk
 
 	mu    sync.Mutex
 	spool *spool.Writer
@@ -37,8 +33,7 @@ func (s *spooler) Write(rows host.Rows, n uint64, target *arrow.Schema) (err err
 	if s.ctx.Err() != nil {
 		return s.ctx.Err()
 	} else if s.spool == nil {
-		// Epochs never repeat within a flow, so neither does this name.
-		s.spool, err = spool.Create(s.spoolDir(), fmt.Sprintf("%d-%d.spool", s.id.Epoch, n))
+		s.spool, err = spool.Create(s.folder(spoolFolder), fmt.Sprintf("%s-%d-%d.spool", s.stamp(), n, s.index))
 	}
 	if err == nil {
 		err = s.spool.Add(rows, target)
@@ -47,8 +42,7 @@ func (s *spooler) Write(rows host.Rows, n uint64, target *arrow.Schema) (err err
 		return fmt.Errorf("keep rows for the sink's transaction: %w", err)
 	}
 	if s.spool.Bytes() >= fullSpool {
-		s.committer.await()
-		s.hurry()
+		return s.desk.spoolFull(s.ctx)
 	}
 	return nil
 }
@@ -60,7 +54,7 @@ func (s *spooler) Stage(sdk.Checkpoint) (sdk.Token, error) {
 	if s.spool = nil; written == nil {
 		return nil, s.ctx.Err()
 	}
-	return written.Seal()
+	return written.Seal(s.ctx)
 }
 
 func (s *spooler) Wait() error {
@@ -85,7 +79,7 @@ func (c *committer) await() {
 func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sdk.Token) error {
 	ctx, rollBack := context.WithCancel(ctx)
 	defer rollBack()
-	refusals := &keeper{attempt: c.attempt, meter: &meter{}, name: fmt.Sprint("commit", at.N), warned: map[string]time.Time{}}
+	refusals := newKeeper(c.attempt, &meter{}, fmt.Sprint("commit", at.N))
 	defer refusals.discard()
 	// Refusals come one at a time, and none after Prepare has returned.
 	byDataset := map[string]int64{}
@@ -97,7 +91,7 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 		return err
 	}
 	for _, token := range spools {
-		err := spool.Replay(c.spoolDir(), token, func(rows host.Rows, target *arrow.Schema) error {
+		err := spool.Replay(ctx, c.folder(spoolFolder), token, func(rows host.Rows, target *arrow.Schema) error {
 			c.noteProgress()
 			return tx.Write(rows, target)
 		})
@@ -109,11 +103,11 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 		return err
 	}
 	refused := &state.Refused{Attempt: c.id, N: at.N, Refusals: state.Refusals{Datasets: byDataset}}
-	if refused.Rejects, refused.Counts, err = refusals.seal(); err != nil {
+	if refused.Rejects, refused.Counts, err = refusals.seal(ctx); err != nil {
 		return err
 	}
 	if len(refused.Datasets) > 0 || c.stored().Refused != nil {
-		if err := c.apply(state.Command{Refused: refused}); err != nil {
+		if err := c.apply(ctx, state.Command{Refused: refused}); err != nil {
 			return err
 		}
 	}
@@ -121,9 +115,11 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 }
 
 // settled follows a transaction that is recorded as committed. before is the pipeline until then.
-func (c *committer) settled(before state.Pipeline) {
+func (c *committer) settled(ctx context.Context, before state.Pipeline) {
 	for _, token := range before.Uncommitted {
-		_ = spool.Remove(c.spoolDir(), token) // else the next attempt does
+		if f, err := spool.FileOf(token); err == nil {
+			remove(ctx, c.folder(spoolFolder), f.Store, f.Name)
+		}
 	}
 	if before.Refused == nil {
 		return
@@ -139,10 +135,4 @@ func (c *committer) settled(before state.Pipeline) {
 	} else {
 		c.restored.Datasets = c.stored().Datasets
 	}
-}
-
-// stored returns the pipeline as the state holds it now.
-func (a *attempt) stored() (p state.Pipeline) {
-	a.opts.Store.View(func(s *state.State) { p = s.Flows[a.opts.Spec.Name].Pipelines[a.sinkID].Clone() })
-	return p
 }

@@ -24,8 +24,10 @@ var windowRecords = 64 << 10
 // window is the records of a replay that are in memory. It sorts out those that cannot be
 // sent, and sends the others together. No checkpoint is cut while it holds any.
 type window struct {
-	*task
-	at checkpoint.Cursor
+	*ledger
+	task   *task
+	keeper *keeper
+	at     checkpoint.Cursor
 	// taken counts the records since the last send, and size their bytes.
 	taken, size int
 	// order lists the keys of waiting in the order of the log.
@@ -39,8 +41,8 @@ type window struct {
 	unfit map[[2]string]string
 }
 
-func newWindow(t *task) *window {
-	return &window{task: t, waiting: map[sdk.Dataset][]rejected{}, unfit: map[[2]string]string{}}
+func newWindow(l *ledger, t *task) *window {
+	return &window{ledger: l, task: t, keeper: l.keepers[0], waiting: map[sdk.Dataset][]rejected{}, unfit: map[[2]string]string{}}
 }
 
 func (w *window) full() bool { return w.taken >= windowRecords || w.size >= windowBytes }
@@ -76,7 +78,7 @@ func (w *window) add(e Entry) error {
 	if w.waiting[e.Dataset] == nil {
 		w.order = append(w.order, e.Dataset)
 	}
-	w.waiting[e.Dataset] = append(w.waiting[e.Dataset], rejected{Header: e.Header, payload: bytes.Clone(w.payload.Bytes())})
+	w.waiting[e.Dataset] = append(w.waiting[e.Dataset], rejected{Header: e.Header, Payload: bytes.Clone(w.payload.Bytes())})
 	w.size += w.payload.Len() + len(e.Error) + len(e.Source) + len(e.RowBody)
 	return nil
 }
@@ -120,14 +122,14 @@ func (w *window) send(ctx context.Context) error {
 	if w.taken == 0 {
 		return nil
 	}
-	err := w.inTurn(ctx, false, func() (err error) {
+	err := w.task.inTurn(ctx, false, func() (err error) {
 		defer w.contain(&err, "rejected records")
 		for _, d := range w.order {
 			if err := w.run(ctx, d, w.waiting[d]); err != nil {
 				return err
 			}
 		}
-		return w.writeReady()
+		return w.writeReady(ctx)
 	})
 	if w.replayed == nil {
 		w.replayed = &checkpoint.Replay{ID: w.replay.id, Reported: w.replay.reported}

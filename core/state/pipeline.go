@@ -30,7 +30,7 @@ func (f *Flow) reload(c *Reload) error {
 func (f *Flow) begin(c *Begin, from string) error {
 	p := f.Pipelines[c.Sink]
 	switch run, now := f.LastRun, cmp.Or(p, &Pipeline{}); {
-	case c.JobID != "" && !run.Is(c.JobID, c.Term), c.JobID == "" && run.Resumes() && run.Worker != from:
+	case c.JobID != "" && !run.Is(c.JobID, c.Term), c.JobID == "" && run.Resumes() && run.Worker != "" && run.Worker != from:
 		return ErrDeposed
 	case now.Epoch == c.Epoch && now.Holder == c.Holder:
 		return nil // sent again
