@@ -71,7 +71,14 @@ func newSource(env *sdk.Env, cfg Config) (*source, error) {
 	return s, nil
 }
 
-func (s *source) Plan() sdk.Plan { return sdk.Plan{Resources: []string{s.where.url()}} }
+// Plan does not say Partitioned, since a keyed target depends on the order of the files.
+func (s *source) Plan() sdk.Plan {
+	plan := sdk.Plan{Resources: []string{s.where.url()}}
+	if s.where.bucket == "" {
+		plan.Paths = []string{absolute(s.where.base)}
+	}
+	return plan
+}
 
 func (s *source) Check(ctx context.Context) error { return s.store.check(ctx) }
 

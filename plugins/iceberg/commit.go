@@ -96,6 +96,16 @@ func (c *tableCommit) attempt(ctx context.Context) error {
 	if t == nil || err != nil {
 		return err
 	}
+	if err = c.publish(ctx, t); err != nil {
+		// The reply was lost, or another process has made this commit and removed what only that needed.
+		if t, failed := c.load(ctx); t == nil && (failed == nil || errors.Is(failed, sdk.ErrAhead)) {
+			return failed
+		}
+	}
+	return err
+}
+
+func (c *tableCommit) publish(ctx context.Context, t *table.Table) error {
 	meta := t.Metadata()
 	files, err := storage.Of(ctx, t)
 	if err != nil {
@@ -127,8 +137,6 @@ func (c *tableCommit) attempt(ctx context.Context) error {
 	c.progress()
 	if err == nil {
 		c.cleanUp(ctx, e)
-	} else if t, failed := c.load(ctx); t == nil && failed == nil {
-		return nil
 	}
 	return err
 }
@@ -140,7 +148,7 @@ func (c *tableCommit) prepare(files storage.FS, meta table.Metadata) error {
 			return err
 		}
 	}
-	if c.checkpoint.Epoch != c.env.Task.Epoch {
+	if task := c.env.Task; c.checkpoint.Epoch != task.Epoch || c.checkpoint.Generation != task.Generation {
 		if err := stillThere(files, slices.Concat(c.data, c.deletes)); err != nil {
 			return err
 		}

@@ -46,8 +46,8 @@ type note struct {
 }
 
 // begin starts a new file in folder.
-func (j *journal) begin(files storage.FS, table tableName, n uint64, folder string) (string, storage.Output, error) {
-	location, spool, err := j.newFile(table, n, folder)
+func (j *journal) begin(files storage.FS, table tableName, n uint64, folder, tag string) (string, storage.Output, error) {
+	location, spool, err := j.newFile(table, n, folder, tag)
 	if err != nil {
 		return "", nil, err
 	}
@@ -55,15 +55,16 @@ func (j *journal) begin(files storage.FS, table tableName, n uint64, folder stri
 	return location, out, err
 }
 
-// newFile returns a location in folder, and a local folder for its uploads.
-func (j *journal) newFile(table tableName, n uint64, folder string) (location, spool string, err error) {
+// newFile returns a location in folder, and a local folder for its uploads. The name
+// has a random part, since a restored hub uses epochs and numbers again.
+func (j *journal) newFile(table tableName, n uint64, folder, tag string) (location, spool string, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err := j.open(); err != nil {
 		return "", "", fmt.Errorf("use the scratch folder: %w", err)
 	}
 	task := j.env.Task
-	location = storage.Join(folder, fmt.Sprintf("%s-%d-%d-%d-%s.parquet", task.Incarnation, task.Epoch, n, task.Index, uuid.New()))
+	location = storage.Join(folder, fmt.Sprintf("%s-%d-%d-%d-%s%s.parquet", task.Incarnation, task.Epoch, n, task.Index, uuid.New(), tag))
 	checkpoint := sdk.Checkpoint{Generation: task.Generation, Epoch: task.Epoch, N: n}
 	return location, j.spool, json.NewEncoder(j.page).Encode(note{task.MarkerKey(), checkpoint, table, location})
 }
@@ -142,14 +143,15 @@ func (s *sink) abortPage(ctx context.Context, page string, last sdk.Checkpoint) 
 	abandoned := map[string][]note{}
 	for line := range bytes.Lines(text) {
 		var n note
-		// A line may be torn. Of another incarnation or generation, last says nothing.
-		if json.Unmarshal(line, &n) != nil || n.Sink != task.MarkerKey() || n.Checkpoint.Generation != task.Generation {
-			continue
+		if json.Unmarshal(line, &n) != nil {
+			continue // it was torn
 		}
-		if n.Checkpoint.Epoch >= task.Epoch {
+		c := n.Checkpoint
+		if c.Generation > task.Generation || c.Generation == task.Generation && c.Epoch >= task.Epoch {
 			return nil
 		}
-		if n.Checkpoint.N > last.N {
+		// Of another incarnation or generation, last says nothing.
+		if n.Sink == task.MarkerKey() && c.Generation == task.Generation && c.N > last.N {
 			abandoned[n.Table.String()] = append(abandoned[n.Table.String()], n)
 		}
 	}
@@ -181,7 +183,7 @@ func (s *sink) removeAbandoned(ctx context.Context, notes []note) error {
 	var group errgroup.Group
 	group.SetLimit(parallelFiles)
 	for _, n := range notes {
-		if committed, beyond := n.Checkpoint.In(marker); !committed && beyond == nil {
+		if !reached(marker, n.Checkpoint) {
 			group.Go(func() error { return files.Purge(n.Location) })
 		}
 	}

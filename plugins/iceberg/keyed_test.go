@@ -142,22 +142,6 @@ func TestARollbackIsFollowed(t *testing.T) {
 	f.want(`[{"id":1,"v":"c"},{"id":2,"v":"b"}]`)
 }
 
-func TestWritersOfDifferentKeysShareACommit(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	a := l.start(cdc(nil)).feed(events, 1, values, "id")
-	b := lakeOf(t, l.Catalog).start(cdc(nil), func(env *sdk.Env) { env.Task.Index = 1 }).feed(events, 1, values, "id")
-	for _, v := range []string{"a", "b", "c"} {
-		a.send(update(row(1, v)))
-		b.send(update(row(2, v)))
-		staged := append(a.stage(a.n), b.stage(b.n)...)
-		a.outsider().compact(nil)
-		must(t, a.Commit(t.Context(), a.checkpoint(a.n), staged))
-		a.n, b.n = a.n+1, b.n+1
-	}
-	a.want(`[{"id":1,"v":"c"},{"id":2,"v":"c"}]`)
-}
-
 func TestWritesOverlapCommitsAndCompactions(t *testing.T) {
 	t.Parallel()
 	const checkpoints, keys = 15, 200

@@ -22,7 +22,7 @@ type stagedChange struct {
 // Others may have replaced the files that their deletes aim at, and added rows of
 // their keys.
 func (c *tableCommit) fitToHead(ctx context.Context, e *edit) error {
-	t := c.access(c.name, c.reader(e), resolution{c, e})
+	t := c.access(c.name, c.reader(e), nil)
 	head, err := t.Lister.ListManifests(e.files, e.inherited)
 	if err != nil {
 		return err
@@ -41,6 +41,7 @@ func (c *tableCommit) fitToHead(ctx context.Context, e *edit) error {
 	}
 	head.Data = slices.DeleteFunc(head.Data, func(f *contents.File) bool { return c.resolved[f.Path] })
 	for _, change := range c.changes {
+		t.Out = resolution{c, e, change.Share}
 		if err := change.Resolve(ctx, t, head, change.written); err != nil {
 			return err
 		}
@@ -97,10 +98,11 @@ func (c *tableCommit) cleanUp(ctx context.Context, e *edit) {
 type resolution struct {
 	commit *tableCommit
 	edit   *edit
+	share  replica.Share
 }
 
 func (r resolution) Begin() (string, storage.Output, error) {
-	return r.commit.journal.begin(r.edit.files, r.commit.name, r.commit.checkpoint.N, storage.DataFolder(r.edit.meta))
+	return r.commit.journal.begin(r.edit.files, r.commit.name, r.commit.checkpoint.N, storage.DataFolder(r.edit.meta), r.share.Tag())
 }
 
 func (r resolution) Add(deletes iceberg.DataFile) error {

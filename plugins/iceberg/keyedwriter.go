@@ -19,6 +19,7 @@ import (
 type keyedTable struct {
 	rules   replica.Rules
 	uuid    uuid.UUID
+	share   replica.Share
 	replica *replica.Replica
 	// staged is the last checkpoint that changed the table.
 	staged sdk.Checkpoint
@@ -39,6 +40,14 @@ func (k *keyedWriter) apply(ctx context.Context, p pending) error {
 	if err := k.prepare(ctx, p); err != nil {
 		return err
 	}
+	if k.replica == nil {
+		share, err := replica.ShareOf(k.env.Task, columnsOf(k.meta), sdk.Keys(p.batches[0].Target))
+		if err != nil {
+			return err
+		}
+		k.uuid, k.share, k.replica = k.meta.TableUUID(), share, replica.New(k.rules, share, k.env.Task.MarkerKey(), k.groupBytes)
+	}
+	k.tag = k.share.Tag()
 	if err := k.sync(ctx); err != nil {
 		return err
 	}
@@ -51,15 +60,14 @@ func (k *keyedWriter) access() replica.Table {
 	return t
 }
 
-// sync lets the replica see the table once a checkpoint, as soon as that holds the one before.
+// sync lets the replica see the table once a checkpoint, as soon as that holds all
+// that this writer has staged. Only the marker tells, since another process may commit.
 func (k *keyedWriter) sync(ctx context.Context) error {
-	if id := k.meta.TableUUID(); k.replica == nil {
-		k.uuid, k.replica = id, replica.New(k.rules, k.env.Task.MarkerKey(), k.groupBytes)
-	} else if id != k.uuid {
+	if k.meta.TableUUID() != k.uuid {
 		return errors.New("the table was replaced, and a restart reads the new one")
 	}
 	marker, err := readMarker(k.meta, k.env.Task.MarkerKey())
-	if k.synced || err != nil || marker.Generation < k.staged.Generation || marker.N < k.staged.N {
+	if k.synced || err != nil || !reached(marker, k.staged) {
 		return err
 	}
 	k.synced = true

@@ -30,6 +30,11 @@ func readMarker(meta table.Metadata, key string) (m sdk.Marker, err error) {
 	return m, nil
 }
 
+// reached reports whether a table with marker m has come as far as c, or further.
+func reached(m sdk.Marker, c sdk.Checkpoint) bool {
+	return m.Generation > c.Generation || m.Generation == c.Generation && m.N >= c.N
+}
+
 // rolledBack reports whether the table's head is known not to descend from the flow's last
 // commit. The property outlives a rollback, and would vouch for rows that are gone.
 func rolledBack(meta table.Metadata, key string) bool {

@@ -95,6 +95,7 @@ func (s *sink) Plan() sdk.Plan {
 	for _, settings := range s.all() {
 		plan.Resources = append(plan.Resources, "iceberg://"+settings.table.String())
 	}
+	plan.Paths = s.paths()
 	slices.Sort(plan.Resources)
 	plan.Resources = slices.Compact(plan.Resources)
 	return plan
@@ -187,6 +188,18 @@ func (t *targets) close() (err error) {
 
 func (t *targets) all() []*settings {
 	return slices.AppendSeq([]*settings{t.base}, maps.Values(t.byDataset))
+}
+
+// paths lists what the settings name on this machine.
+func (t *targets) paths() (paths []string) {
+	for _, c := range t.catalogs {
+		paths = append(paths, c.Paths()...)
+	}
+	for _, s := range t.all() {
+		paths = append(paths, storage.LocalPaths(s.properties[table.WriteDataPathKey], s.properties[table.WriteMetadataPathKey])...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (t *targets) resolve(d sdk.Dataset) (*settings, tableName, error) {

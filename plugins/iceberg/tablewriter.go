@@ -35,6 +35,8 @@ const (
 type tableWriter struct {
 	*shared
 	name tableName
+	// tag ends the names of the files.
+	tag string
 	// footers is the memory of the open files.
 	footers atomic.Int64
 	// scattered says that rows go to so many partitions that their row groups need all the buffer there is.
@@ -217,7 +219,7 @@ func (t *tableWriter) fileFor(f flush, key partition.Key) (*openFile, error) {
 
 // begin starts a file in a folder below the table's data folder.
 func (t *tableWriter) begin(folder string) (string, storage.Output, error) {
-	return t.journal.begin(t.shape.files, t.name, t.checkpoint, storage.Join(t.shape.folder, folder))
+	return t.journal.begin(t.shape.files, t.name, t.checkpoint, storage.Join(t.shape.folder, folder), t.tag)
 }
 
 func (t *tableWriter) finish(key partition.Key, file *openFile) error {

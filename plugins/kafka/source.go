@@ -120,7 +120,7 @@ func checkFormat(config sourceConfig) error {
 }
 
 func (s *source) Plan() sdk.Plan {
-	var plan sdk.Plan
+	plan := sdk.Plan{Partitioned: true}
 	for _, entry := range s.topics.entries {
 		plan.Resources = append(plan.Resources, "kafka://"+entry)
 	}

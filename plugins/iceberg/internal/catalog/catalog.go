@@ -38,6 +38,8 @@ type Catalog interface {
 	Tables(ctx context.Context) ([]table.Identifier, error)
 	// Check tests the connection and the rights, and changes nothing.
 	Check(ctx context.Context) error
+	// Paths lists the files and folders of this machine that the config names.
+	Paths() []string
 	Close() error
 }
 

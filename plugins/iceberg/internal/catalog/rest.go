@@ -101,6 +101,8 @@ func (c *restCatalog) call(ctx context.Context, op func(context.Context, iceberg
 	return fmt.Errorf("catalog %s: %w", c.name, err)
 }
 
+func (c *restCatalog) Paths() []string { return storage.LocalPaths(c.props["warehouse"]) }
+
 func (c *restCatalog) Check(ctx context.Context) error {
 	return c.call(ctx, func(context.Context, icebergcatalog.Catalog) error { return nil })
 }

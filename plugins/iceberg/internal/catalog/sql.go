@@ -46,6 +46,9 @@ const (
 // It stands in for iceberg-go's, which URL-escapes locations so that no other
 // engine finds a warehouse with a space in its path, removes a new table's
 // metadata when the outcome of creating it is unknown, and writes when opened.
+//
+// Every statement commits by itself. So a process that freezes, or is cut off, holds
+// no lock in a database server.
 type sqlCatalog struct {
 	name      string
 	warehouse string
@@ -81,6 +84,8 @@ func newSQL(name string, props map[string]string, way route) (Catalog, error) {
 }
 
 func (c *sqlCatalog) Close() error { return c.db.Close() }
+
+func (c *sqlCatalog) Paths() []string { return storage.LocalPaths(c.db.file, c.warehouse) }
 
 func (c *sqlCatalog) classify(err error) error {
 	switch {
@@ -239,33 +244,33 @@ func (c *sqlCatalog) register(ctx context.Context, namespace, name, location str
 			return err
 		}
 	}
-	err := c.insert(ctx, nil, namespace, name, location)
-	if noCatalogTables.is(err) {
-		err = c.insert(ctx, catalogTables, namespace, name, location)
+	err := c.insert(ctx, namespace, name, location)
+	if !noCatalogTables.is(err) {
+		return err
+	}
+	for _, statement := range catalogTables {
+		if err := c.ensure(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return c.insert(ctx, namespace, name, location)
+}
+
+func (c *sqlCatalog) insert(ctx context.Context, namespace, name, location string) error {
+	err := c.db.QueryRowContext(ctx, c.db.bind(selectSpace), c.name, namespace, "exists").Scan(new(sql.NullString))
+	if errors.Is(err, sql.ErrNoRows) {
+		err = c.ensure(ctx, insertSpace, c.name, namespace)
+	}
+	if err == nil {
+		_, err = c.db.ExecContext(ctx, c.db.bind(insertTable), c.name, namespace, name, location)
 	}
 	return err
 }
 
-func (c *sqlCatalog) insert(ctx context.Context, setup []string, namespace, name, location string) error {
-	tx, err := c.db.BeginTx(ctx, nil)
-	if err != nil {
+// ensure makes something that another process may be making too.
+func (c *sqlCatalog) ensure(ctx context.Context, statement string, args ...any) error {
+	if _, err := c.db.ExecContext(ctx, c.db.bind(statement), args...); !duplicateKey.is(err) {
 		return err
 	}
-	defer func() { _ = tx.Rollback() }()
-	for _, statement := range setup {
-		if _, err := tx.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	err = tx.QueryRowContext(ctx, c.db.bind(selectSpace), c.name, namespace, "exists").Scan(new(sql.NullString))
-	if errors.Is(err, sql.ErrNoRows) {
-		_, err = tx.ExecContext(ctx, c.db.bind(insertSpace), c.name, namespace)
-	}
-	if err != nil {
-		return err
-	}
-	if _, err := tx.ExecContext(ctx, c.db.bind(insertTable), c.name, namespace, name, location); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return nil
 }

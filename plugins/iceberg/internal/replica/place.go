@@ -43,8 +43,9 @@ type file struct {
 	id uint32
 	// dead holds the rows that earlier checkpoints and others deleted, and killed this checkpoint's.
 	dead, killed contents.Bits
-	// deletes are the delete files that cover this file alone.
-	deletes []string
+	// deletes and common are the delete files that cover this file alone. Other writers
+	// read those in common too, so no file of this writer's can take their place.
+	deletes, common []string
 	// fresh says that this checkpoint wrote it.
 	fresh bool
 	// byPosition says that equality deletes would miss some of killed.

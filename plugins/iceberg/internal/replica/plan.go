@@ -171,7 +171,12 @@ func (p *plan) slotsOf(c *change) ([]keyindex.Slot, error) {
 			return nil, sdk.Fatalf("rows of %s have no value for the key column %q: filter them out, or name other keys", c.Dataset, name)
 		}
 	}
+	p.found.share = p.share
 	err := p.found.encode(keys, nil)
+	if err == nil && len(p.found.rows) < keys[0].Len() {
+		// Its owner would not know of the row, and would write the key a second time.
+		err = sdk.Fatalf("the hub sent a row of %s to a writer that does not own its key: set numWorkers to 1, and report this", c.Dataset)
+	}
 	if err == nil {
 		p.found.slots, err = p.index.Find(&p.found.keys, p.found.slots[:0])
 	}

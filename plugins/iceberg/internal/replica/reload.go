@@ -46,7 +46,7 @@ func (r *Replica) resumeReload() error {
 		return sdk.Fatalf("the table property %s is damaged, or of a later release: upgrade the plugin, or remove the property and run `runnel flows resnapshot`", ReloadProperty)
 	}
 	r.reload = reload{active: true, head: saved.Seen}
-	if saved.Sink != r.sink || r.rules.Delete == Ignore || !slices.Equal(saved.KeyIDs, r.layout.KeyIDs) {
+	if saved.Sink != r.sink || !r.share.whole() || r.rules.Delete == Ignore || !slices.Equal(saved.KeyIDs, r.layout.KeyIDs) {
 		return r.leaveReload()
 	}
 	return nil

@@ -4,11 +4,13 @@
 // files, a bit for each deleted row, and an index from each key to its row. The
 // view is only a cache. A process builds it from the table's key columns, and each
 // checkpoint brings it up to what others have committed. What they commit after
-// that is left to [Resolve].
+// that is left to [Change.Resolve]. Among several writers, each view has only its
+// [Share] of the keys and files.
 package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -56,6 +58,7 @@ type Placed func(f *contents.File, first int64, rows []datafile.Rows)
 // time, and none may be called after an error.
 type Replica struct {
 	rules Rules
+	share Share
 	// sink tells this flow's reload from one that another left unfinished.
 	sink string
 	// groupBytes is how much of the rows that are put together may wait for a row group.
@@ -94,8 +97,8 @@ type checkpoint struct {
 }
 
 // New returns a replica that has yet to see its table.
-func New(rules Rules, sink string, groupBytes int64) *Replica {
-	return &Replica{rules: rules, sink: sink, groupBytes: groupBytes, files: map[uint32]*file{}, deletes: map[string]string{}, round: 1}
+func New(rules Rules, share Share, sink string, groupBytes int64) *Replica {
+	return &Replica{rules: rules, share: share, sink: sink, groupBytes: groupBytes, files: map[uint32]*file{}, deletes: map[string]string{}, round: 1}
 }
 
 // Apply writes what batches do to the table. [Replica.Sync] must have seen it before.
@@ -139,6 +142,8 @@ func (r *Replica) adopt(ctx context.Context, keys []string) error {
 	}
 	if before == nil {
 		err = r.resumeReload()
+	} else if !r.share.whole() {
+		err = errors.New("the key has changed, and a restart shares the rows out anew")
 	} else {
 		// The keys so far mean nothing now. The reload that follows sets all right.
 		r.next.removed.discard()
@@ -171,6 +176,9 @@ func (r *Replica) finish() error {
 func (r *Replica) happen(ctx context.Context, event sdk.Event, at int64) error {
 	if event == sdk.NoEvent || r.rules.Delete == Ignore {
 		return nil
+	}
+	if event != sdk.Truncate && !r.share.whole() {
+		return sdk.Fatalf("a table can be reloaded only by one writer: set numWorkers to 1")
 	}
 	switch event {
 	case sdk.Truncate:

@@ -20,6 +20,7 @@ import (
 // never saw, such as a compaction's. written are the change's own data files, and
 // head is what the table holds now.
 func (c *Change) Resolve(ctx context.Context, t Table, head contents.Listing, written []*contents.File) error {
+	head = c.Share.narrow(head)
 	unseen := addedSince(t.Meta, c.Base, head.Data)
 	if len(unseen) == 0 || c.Truncate {
 		return nil

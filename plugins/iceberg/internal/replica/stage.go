@@ -20,6 +20,7 @@ const (
 // that own different keys may each have one in a commit.
 type Change struct {
 	Identity
+	Share Share `json:"share,omitzero"`
 	// Base is the last snapshot that the writer has seen, or 0.
 	Base int64 `json:"base,omitempty"`
 	// Removed is a key file. The rows of those keys may be in no file by the time of the commit.
@@ -68,7 +69,7 @@ func (r *Replica) Stage(t Table) (*Change, error) {
 		return nil, err
 	}
 	change, removed := r.next.Change, r.next.removed
-	change.Identity, change.Base = r.layout.Identity, r.base
+	change.Identity, change.Share, change.Base = r.layout.Identity, r.share, r.base
 	r.next = checkpoint{refused: r.next.refused}
 	r.round++
 	r.index.SetFloor(uint64(placeOf(removedFile, r.round)))
@@ -95,6 +96,7 @@ func (r *Replica) settle(f *file) (positions contents.Bits) {
 	switch {
 	case f.dead.Count() == f.Rows:
 		r.next.Dropped = append(r.next.Dropped, f.Path)
+		f.deletes = append(f.deletes, f.common...)
 		delete(r.files, f.id)
 	case !byPosition:
 		return nil

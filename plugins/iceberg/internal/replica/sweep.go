@@ -49,7 +49,7 @@ func (r *Replica) sweep(ctx context.Context, spared *keyindex.Map, at int64) err
 	}
 	var waiting []change
 	var count int
-	var found keyed
+	found := keyed{share: r.share}
 	for _, f := range r.allFiles() {
 		if f.killed.Count() == f.Rows {
 			continue

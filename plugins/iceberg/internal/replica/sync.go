@@ -30,6 +30,7 @@ func (r *Replica) Sync(ctx context.Context, t Table) error {
 	if err != nil {
 		return err
 	}
+	listing = r.share.narrow(listing)
 	r.base, r.ahead = id, false
 	changed := r.adoptDeletes(listing.Deletes)
 	known := map[string]*file{}
@@ -102,7 +103,14 @@ func (r *Replica) assignDeletes() {
 		byTarget[target] = append(byTarget[target], path)
 	}
 	for _, f := range r.files {
-		f.deletes = byTarget[f.Path]
+		f.deletes, f.common = nil, nil
+		for _, path := range byTarget[f.Path] {
+			if r.share.covers(path) {
+				f.deletes = append(f.deletes, path)
+			} else {
+				f.common = append(f.common, path)
+			}
+		}
 	}
 }
 
@@ -110,7 +118,7 @@ func (r *Replica) assignDeletes() {
 // may have changed their keys already, and then it kills them.
 func (r *Replica) indexFiles(ctx context.Context, files []*file, late bool) error {
 	return eachFile(ctx, files, func(ctx context.Context, f *file) error {
-		var found keyed
+		found := keyed{share: r.share}
 		return r.t.Read(ctx, f.File, r.layout.indexed, func(first int64, rows arrow.RecordBatch) error {
 			deleted, current := r.rules.flag(rows, Deleted), r.rules.flag(rows, Current)
 			f.unflagged = f.unflagged || current != nil && current.NullN() > 0
@@ -152,8 +160,10 @@ func eachFile[F any](ctx context.Context, files []F, read func(context.Context, 
 
 // keyed is some rows of a record, with their keys.
 type keyed struct {
-	keys keyindex.Keys
-	rows []int32
+	// share says which rows are taken at all.
+	share Share
+	keys  keyindex.Keys
+	rows  []int32
 	// keyless are the rows that have a null in their key.
 	keyless []int32
 	slots   []keyindex.Slot
@@ -172,9 +182,15 @@ func (k *keyed) encode(columns []arrow.Array, wanted func(row int) bool) error {
 		switch {
 		case wanted != nil && !wanted(row):
 		case len(nullable) > 0 && slices.ContainsFunc(nullable, func(a arrow.Array) bool { return a.IsNull(row) }):
-			k.keyless = append(k.keyless, int32(row))
+			if k.share.hasKeyless() {
+				k.keyless = append(k.keyless, int32(row))
+			}
 		default:
-			k.keys.Bytes = encoder.Append(k.keys.Bytes, row)
+			start := len(k.keys.Bytes)
+			if k.keys.Bytes = encoder.Append(k.keys.Bytes, row); !k.share.has(k.keys.Bytes[start:]) {
+				k.keys.Bytes = k.keys.Bytes[:start]
+				continue
+			}
 			k.keys.End()
 			k.rows = append(k.rows, int32(row))
 		}

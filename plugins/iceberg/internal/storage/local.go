@@ -24,6 +24,16 @@ func LocalPath(location string) string {
 	return location
 }
 
+// LocalPaths returns the paths of those locations that are on this machine.
+func LocalPaths(locations ...string) (paths []string) {
+	for _, location := range locations {
+		if path := LocalPath(location); filepath.IsAbs(path) {
+			paths = append(paths, filepath.Clean(path))
+		}
+	}
+	return paths
+}
+
 func (local) open(location string) (icebergio.File, error) { return os.Open(location) }
 
 func (local) read(location string) ([]byte, error) { return os.ReadFile(location) }
