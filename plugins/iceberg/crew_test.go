@@ -82,7 +82,7 @@ func (c *crew) depose() {
 		if err := first.Commit(ctx, last, tokens); !errors.Is(err, sdk.ErrAhead) {
 			must(c.t, err)
 		}
-	}, func() { first.evolve(first.dataset, first.target) })
+	}, func() { first.propose(first.schema, sdk.Keys(first.target)...) })
 	for _, w := range c.writers {
 		c.late = append(c.late, func() { must(c.t, w.Abort(ctx, last)) }, func() {
 			_, _ = w.Stage(ctx, w.checkpoint(w.n)) // its successor's Abort may have taken its files
