@@ -215,7 +215,7 @@ func (f *flow) wantRejects(words ...[]string) {
 	for _, name := range []string{"loaded", "logged"} {
 		rejects := f.target(name).rejects
 		if len(rejects) != len(words) {
-			f.t.Fatalf("%s has %d rejects, want %d: %+v", name, len(rejects), len(words), rejects)
+			f.t.Fatalf("%s has %d rejects, want %d: %v", name, len(rejects), len(words), rejects)
 		}
 		for i, r := range rejects {
 			wantWords(f.t, r.Error+string(r.Payload), words[i]...)

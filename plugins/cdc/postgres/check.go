@@ -23,17 +23,26 @@ const serverQuery = `
 SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'),
 	quote_ident(current_user), quote_ident(current_database()), pg_is_in_recovery(),
 	has_database_privilege(current_database(), 'CREATE'), current_setting('max_replication_slots')::int,
-	(SELECT count(*) FROM pg_replication_slots), current_setting('max_wal_senders')::int`
+	current_setting('max_wal_senders')::int`
 
 func (s *source) Check(ctx context.Context) error {
 	var v server
 	err := s.db.Get(ctx, serverQuery, nil, &v.walLevel, &v.synchronous,
-		&v.user, &v.database, &v.standby, &v.mayCreate, &v.maxSlots, &v.usedSlots, &v.maxSenders)
+		&v.user, &v.database, &v.standby, &v.mayCreate, &v.maxSlots, &v.maxSenders)
 	if err != nil {
 		return err
 	} else if v.standby {
 		// A failover cures this, so it is not fatal.
 		return fmt.Errorf("the server is a standby: point the flow at the primary, or list both in url")
+	}
+	if !s.env.Peek {
+		// They may hold the senders and the slots that are counted here.
+		if err := s.evict(ctx, "<"); err != nil {
+			return err
+		}
+	}
+	if err := s.db.Get(ctx, "SELECT count(*) FROM pg_replication_slots", nil, &v.usedSlots); err != nil {
+		return err
 	}
 	if v.mayReplicate, err = s.checkReplication(ctx, v); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,7 +19,9 @@ type db struct {
 	t      testing.TB
 	server *testbed.PostgresServer
 	name   string
-	conn   *pgx.Conn
+	// user is empty for the superuser.
+	user string
+	conn *pgx.Conn
 }
 
 var serial atomic.Int64
@@ -36,7 +39,7 @@ func (d *db) session() *db { return &db{t: d.t, server: d.server, name: d.name} 
 
 func (d *db) try(sql string) error {
 	if d.conn == nil || d.conn.IsClosed() {
-		conn, err := pgx.Connect(context.Background(), d.server.URL(d.name)+"&client_encoding=UTF8")
+		conn, err := pgx.Connect(context.Background(), d.server.URL(d.name)+"&client_encoding=UTF8&user="+cmp.Or(d.user, "postgres"))
 		if err != nil {
 			return err
 		}

@@ -31,11 +31,12 @@ func soak(everyday, full int) int {
 // after every batch that allows one.
 type flow struct {
 	*db
-	settings map[string]any
-	id       string
-	needs    func(*flow, sdk.Dataset, []string, []string) (sdk.Needs, error)
-	limits   func(*limits)
-	log      syncBuffer
+	settings          map[string]any
+	id                string
+	generation, epoch uint64
+	needs             func(*flow, sdk.Dataset, []string, []string) (sdk.Needs, error)
+	limits            func(*limits)
+	log               syncBuffer
 
 	mu sync.Mutex
 	// state is the last checkpoint.
@@ -97,9 +98,13 @@ func (d *db) flow(tables ...string) *flow {
 
 func (f *flow) slot() string { return "runnel_my_flow_" + f.id }
 
+func (f *flow) task() sdk.Task {
+	return sdk.Task{Flow: "My-flow", FlowID: f.id, Generation: f.generation, Epoch: f.epoch}
+}
+
 func (f *flow) source(env sdk.Env) *source {
 	f.t.Helper()
-	env.Task, env.Log = sdk.Task{Flow: "My-flow", FlowID: f.id}, hclog.New(&hclog.LoggerOptions{Output: &f.log})
+	env.Task, env.Log = f.task(), hclog.New(&hclog.LoggerOptions{Output: &f.log})
 	env.KeyedTargets = map[string]bool{"": f.keyed}
 	settings, _ := json.Marshal(f.settings)
 	c, err := sdk.DecodeConfig[config](settings)

@@ -20,7 +20,7 @@ func (s *source) makePublication(ctx context.Context) (uint32, error) {
 		if p.Generated {
 			options += ", publish_generated_columns = stored"
 		}
-		if err := s.db.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s)", database.Quote(s.own), options)); err != nil {
+		if err := s.db.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); %s", database.Quote(s.own), options, s.fence.comment())); err != nil {
 			return 0, fmt.Errorf("make publication %q: %w", s.own, err)
 		}
 		if p, err = s.catalog.ReadPublication(ctx); err != nil {

@@ -104,7 +104,8 @@ func (s *source) checkSlot(ctx context.Context, p position) error {
 		}
 		return s.lost("replication slot %q %s, so the changes from %s to %s are gone", s.slot, cause, needed, now)
 	case slot.Confirmed > needed:
-		return s.lost("replication slot %q was made again or read by someone else, so the changes from %s to %s are gone", s.slot, needed, slot.Confirmed)
+		return lostError{sdk.Aheadf("replication slot %q has given up the changes from %s to %s: the hub's state has gone back, "+
+			"or the slot was made again or read by someone else. Run: %s", s.slot, needed, slot.Confirmed, s.resnapshot())}
 	case publication.OID != p.Origin.Publication:
 		return s.lost("publication %q is gone or is not the one that the flow has read, so replication slot %q cannot give the changes since %s",
 			s.catalog.Publication, s.slot, needed)

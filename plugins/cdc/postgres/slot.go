@@ -21,11 +21,13 @@ type slotState struct {
 	Retained      int64
 }
 
-const slotQuery = `
-SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
-	coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+const (
+	slotIsInvalid = `(coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL)`
+	slotQuery     = `
+SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false), ` + slotIsInvalid + `,
 	coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint
 FROM pg_replication_slots s WHERE slot_name = $1`
+)
 
 // readSlot returns nil if there is none of the name.
 func (s *source) readSlot(ctx context.Context, name string) (*slotState, error) {
@@ -47,7 +49,8 @@ func (s *source) readObjects(ctx context.Context) (slot *slotState, p catalog.Pu
 // establish makes the publication and the slot, and returns their first position. The
 // publication comes first, since pgoutput looks for it as of each change.
 func (s *source) establish(ctx context.Context) (p position, err error) {
-	if err := s.dropOwnSlot(ctx); err != nil {
+	// Only the flow's own publication can tell that no later attempt depends on the slot; see [fence].
+	if err := s.dropOwnSlot(ctx, s.catalog.Managed || s.config.Slot != ""); err != nil {
 		return p, err
 	}
 	publication, err := s.makePublication(ctx)
@@ -73,6 +76,11 @@ func (s *source) establish(ctx context.Context) (p position, err error) {
 func (s *source) makeSlot(ctx context.Context) (start pglogrepl.LSN, err error) {
 	if s.config.Slot != "" {
 		return s.adoptSlot(ctx)
+	}
+	if kept, err := s.readSlot(ctx, s.slot); err != nil {
+		return 0, err
+	} else if kept != nil {
+		return s.present(ctx)
 	}
 	conn, err := s.db.Connect(ctx)
 	if err != nil {
@@ -106,6 +114,11 @@ func (s *source) adoptSlot(ctx context.Context) (pglogrepl.LSN, error) {
 		return slot.Confirmed, nil
 	}
 	// What the slot holds is older than the publication, and cannot be read through it.
+	return s.present(ctx)
+}
+
+// present is where a slot that was made now would start.
+func (s *source) present(ctx context.Context) (pglogrepl.LSN, error) {
 	now, err := s.export(ctx)
 	if err != nil {
 		return 0, err
@@ -147,12 +160,14 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func (s *source) dropOwnSlot(ctx context.Context) error {
+// dropOwnSlot drops an invalid slot, and a sound one only if it is told to.
+func (s *source) dropOwnSlot(ctx context.Context, evenIfSound bool) error {
 	if s.config.Slot == s.own {
 		return nil
 	}
 	err := whileSlotInUse(ctx, func() error {
-		return s.db.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", s.own)
+		return s.db.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots s WHERE slot_name = $1 AND ($2 OR "+slotIsInvalid+")",
+			s.own, evenIfSound)
 	})
 	if err != nil {
 		return fmt.Errorf("drop replication slot %q: %w", s.own, err)
@@ -184,7 +199,10 @@ func (s *source) Release(ctx context.Context) error {
 }
 
 func (s *source) dropOwn(ctx context.Context) error {
-	if err := s.dropOwnSlot(ctx); err != nil || s.config.Publication == s.own {
+	if err := s.takeOver(ctx, "<="); err != nil {
+		return err
+	}
+	if err := s.dropOwnSlot(ctx, true); err != nil || s.config.Publication == s.own {
 		return err
 	}
 	if err := s.db.Exec(ctx, "DROP PUBLICATION IF EXISTS "+database.Quote(s.own)); err != nil {

@@ -22,6 +22,7 @@ type source struct {
 	limits    limits
 	link      link
 	requests  requests
+	fence     *fence
 }
 
 // limits are fixed but for tests.
@@ -48,6 +49,10 @@ func newSource(env *sdk.Env, c config) (*source, error) {
 	}
 	budget := int(cmp.Or(env.MemoryBytes, 256<<20))
 	s := &source{env: env, config: c, db: &database.Shared{Server: server}, own: ownName(env.Task), slot: cmp.Or(c.Slot, ownName(env.Task))}
+	s.fence = &fence{task: env.Task, publication: s.own}
+	if s.db.Admit = s.fence.admit; !env.Peek {
+		s.db.Address["application_name"] = s.fence.sessionName(s.db.Address["application_name"])
+	}
 	s.limits = limits{batchBytes: min(2<<20, budget/8/c.SnapshotConnections), pendingBytes: min(16<<20, budget/8), partPages: 512, poll: 5 * time.Second}
 	s.catalog = &catalog.Catalog{DB: s.db, Selection: selection, Publication: cmp.Or(c.Publication, s.own), Managed: c.Publication == ""}
 	return s, nil
@@ -81,6 +86,9 @@ func (s *source) Splits(ctx context.Context, req sdk.SplitsRequest) (sdk.SplitsR
 	} else if s.env.Peek {
 		return sdk.SplitsResult{}, sdk.Fatalf("the flow has not run yet, so it has no replication slot to look into: run it first")
 	}
+	if err := s.claim(ctx); err != nil {
+		return sdk.SplitsResult{}, err
+	}
 	if err := s.checkTables(ctx); err != nil {
 		return sdk.SplitsResult{}, err
 	}
@@ -99,6 +107,9 @@ func (s *source) Read(ctx context.Context, splits <-chan sdk.Split, out sdk.Outp
 		}
 		p, err := decodePosition(split.Position)
 		if err != nil {
+			return err
+		}
+		if err := s.claim(ctx); err != nil {
 			return err
 		}
 		return newReader(s, out).run(ctx, p)

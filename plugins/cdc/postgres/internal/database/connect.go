@@ -47,6 +47,8 @@ type Server struct {
 	Trust   trust.Policy
 	// Proxy may be nil.
 	Proxy *url.URL
+	// Admit, if set, may refuse a new session.
+	Admit func(context.Context, *pgconn.PgConn) error
 }
 
 func (s Server) config() (*pgx.ConnConfig, error) {
@@ -70,7 +72,7 @@ func (s Server) Connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn, setUp(ctx, conn.PgConn())
+	return conn, s.setUp(ctx, conn.PgConn())
 }
 
 // SignIn opens a connection to a server of any version, and leaves its session as it is.
@@ -100,11 +102,11 @@ func (s Server) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, erro
 	if err != nil {
 		return nil, refused(err)
 	}
-	return conn, setUp(ctx, conn)
+	return conn, s.setUp(ctx, conn)
 }
 
 // setUp closes conn if it fails.
-func setUp(ctx context.Context, conn *pgconn.PgConn) (err error) {
+func (s Server) setUp(ctx context.Context, conn *pgconn.PgConn) (err error) {
 	settings := session
 	if Version(conn) >= 17 {
 		settings += "SET transaction_timeout = 0;"
@@ -117,6 +119,9 @@ func setUp(ctx context.Context, conn *pgconn.PgConn) (err error) {
 		err = sdk.Fatalf("the server is PostgreSQL %s, and change capture needs %d or later", conn.ParameterStatus("server_version"), oldest)
 	} else {
 		err = conn.Exec(ctx, settings).Close()
+	}
+	if err == nil && s.Admit != nil {
+		err = s.Admit(ctx, conn)
 	}
 	if err != nil {
 		Close(conn)

@@ -38,6 +38,17 @@ func (s *Shared) Use(ctx context.Context, use func(context.Context, *pgx.Conn) e
 	return use(ctx, s.conn)
 }
 
+// Readmit puts the connection to [Server.Admit] again, and closes it if it is refused.
+func (s *Shared) Readmit(ctx context.Context) error {
+	return s.Use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		err := s.Admit(ctx, conn.PgConn())
+		if err != nil {
+			Close(conn.PgConn())
+		}
+		return err
+	})
+}
+
 // Exec runs a statement.
 func (s *Shared) Exec(ctx context.Context, sql string, args ...any) error {
 	return s.Use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
