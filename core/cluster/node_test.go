@@ -29,23 +29,31 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// counter is a command that is refused unless it is the nth of its kind.
+func counter(n int) state.Command {
+	version := state.KeyVersion{Wrapped: []byte(newID())}
+	return state.Command{Keys: &state.KeysCommand{Add: &state.AddKeyVersion{Key: "count", N: n, KeyVersion: version}}}
+}
+
+func count(n *Node) (count int) {
+	n.View(func(s *state.State) { count = len(s.Keys.Versions["count"]) })
+	return count
+}
+
 func TestStateSurvivesRestartsAndTheLogStaysShort(t *testing.T) {
 	dir := t.TempDir()
 	const each = snapshotEvery + 10
-	for round := range uint64(3) {
+	for round := range 3 {
 		n := open(t, dir)
-		if first, _ := n.store.FirstIndex(); first > 0 && n.raft.LastIndex() > first+snapshotEvery {
-			t.Errorf("round %d: the log holds entries %d to %d", round, first, n.raft.LastIndex())
+		if first, _ := n.store.FirstIndex(); first > 0 && n.raft().LastIndex() > first+snapshotEvery {
+			t.Errorf("round %d: the log holds entries %d to %d", round, first, n.raft().LastIndex())
 		}
-		must(t, n.Apply(state.Command{Flow: "f", Save: &state.Save{Revision: 1}}))
 		for range each {
-			must(t, n.Apply(state.Command{Flow: "f", Begin: &state.Begin{Sink: "s"}}))
+			must(t, n.Apply(counter(count(n)+1)))
 		}
-		n.View(func(s *state.State) {
-			if got := s.Flows["f"].Pipelines["s"].Epoch; got != (round+1)*each {
-				t.Errorf("round %d: epoch %d", round, got)
-			}
-		})
+		if got := count(n); got != (round+1)*each {
+			t.Errorf("round %d: the count is %d", round, got)
+		}
 		if _, refused := errors.AsType[*state.Refusal](n.Apply(state.Command{Flow: "none"})); !refused {
 			t.Error("a refusal is not told from a failure")
 		}
@@ -65,7 +73,7 @@ func TestAFirstStartThatWasKilledIsFinished(t *testing.T) {
 func TestAnEntryOfANewerFormatStopsTheNode(t *testing.T) {
 	dir := t.TempDir()
 	n := open(t, dir)
-	must(t, errors.Join(n.raft.Apply([]byte(`{"version":2}`), 0).Error(), n.Close()))
+	must(t, errors.Join(n.raft().Apply([]byte(`{"version":2}`), 0).Error(), n.Close()))
 	if _, err := Open(t.Context(), dir, hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), "upgrade Runnel") {
 		t.Fatalf("got %v", err)
 	}

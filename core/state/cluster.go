@@ -1,6 +1,9 @@
 package state
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // Level counts the releases that brought new kinds of command. Such a command carries
 // its level, and is refused until every node has that.
@@ -12,7 +15,11 @@ type Cluster struct {
 	Nodes map[string]*Node `json:"nodes"`
 	// Maintenance refuses new jobs.
 	Maintenance bool `json:"maintenance,omitempty"`
+	// Removed holds the ids of former members, oldest first, so that one that comes back can be told.
+	Removed []string `json:"removed,omitempty"`
 }
+
+const keepRemoved = 1000
 
 // Node is a member of the cluster.
 type Node struct {
@@ -30,6 +37,8 @@ type Node struct {
 	// Drained is an operator's wish, and outlasts a restart. Stopping is the node's own, and does not.
 	Drained  bool `json:"drained,omitempty"`
 	Stopping bool `json:"stopping,omitempty"`
+	// Leaving asks a drained node to remove itself once it has no work.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // Usable reports whether a node may be given work.
@@ -78,6 +87,13 @@ type ClusterCommand struct {
 	// Stopping names a node that is shutting down.
 	Stopping    string `json:"stopping,omitempty"`
 	Maintenance *bool  `json:"maintenance,omitempty"`
+	// Each of these names a node. Leave also drains it, and Undrain takes back both.
+	Down    string `json:"down,omitempty"`
+	Up      string `json:"up,omitempty"`
+	Drain   string `json:"drain,omitempty"`
+	Undrain string `json:"undrain,omitempty"`
+	Leave   string `json:"leave,omitempty"`
+	Remove  string `json:"remove,omitempty"`
 }
 
 func (s *State) applyCluster(c *ClusterCommand) error {
@@ -85,7 +101,11 @@ func (s *State) applyCluster(c *ClusterCommand) error {
 	switch {
 	case c.Register != nil:
 		n := *c.Register
-		n.Drained = nodes[n.ID] != nil && nodes[n.ID].Drained
+		if slices.Contains(s.Cluster.Removed, n.ID) {
+			return conflictf("node %s was removed from the cluster", n.Name)
+		} else if old := nodes[n.ID]; old != nil {
+			n.Drained, n.Leaving = old.Drained, old.Leaving
+		}
 		nodes[n.ID] = &n
 		for _, f := range s.Flows {
 			_ = f.claim(n.ID, false) // that cannot fail
@@ -96,8 +116,40 @@ func (s *State) applyCluster(c *ClusterCommand) error {
 		}
 	case c.Maintenance != nil:
 		s.Cluster.Maintenance = *c.Maintenance
+	case c.Down != "":
+		return s.Cluster.change(c.Down, func(n *Node) { n.Down = true })
+	case c.Up != "":
+		return s.Cluster.change(c.Up, func(n *Node) { n.Down = false })
+	case c.Drain != "":
+		return s.Cluster.change(c.Drain, func(n *Node) { n.Drained = true })
+	case c.Undrain != "":
+		return s.Cluster.change(c.Undrain, func(n *Node) { n.Drained, n.Leaving = false, false })
+	case c.Leave != "":
+		return s.Cluster.change(c.Leave, func(n *Node) { n.Drained, n.Leaving = true, true })
+	case c.Remove != "":
+		s.RemoveNode(c.Remove)
 	default:
 		return errors.New("an empty command")
 	}
 	return nil
+}
+
+func (c Cluster) change(id string, change func(*Node)) error {
+	if c.Nodes[id] == nil {
+		return missing("node", id)
+	}
+	change(c.Nodes[id])
+	return nil
+}
+
+// RemoveNode ends a node's membership for good.
+func (s *State) RemoveNode(id string) {
+	c := &s.Cluster
+	delete(c.Nodes, id)
+	if !slices.Contains(c.Removed, id) {
+		c.Removed = append(c.Removed[max(0, len(c.Removed)+1-keepRemoved):], id)
+	}
+	for _, f := range s.Flows {
+		_ = f.claim(id, false) // that cannot fail
+	}
 }
