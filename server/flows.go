@@ -123,10 +123,11 @@ func editedOf(e service.Edited) client.Edited {
 
 func (a api) validateFlow(ctx context.Context, who iam.Principal, in *withBody[client.Draft]) (client.Validation, error) {
 	spec, err := requiredDocument("spec", in.Body.Spec)
+	out := client.Validation{Valid: true}
 	if err == nil {
-		err = a.hub.Validate(ctx, who, in.Body.Name, *spec)
+		out.Warnings, err = a.hub.Validate(ctx, who, in.Body.Name, *spec)
 	}
-	return client.Validation{Valid: true}, err
+	return out, err
 }
 
 func (a api) deleteFlow(ctx context.Context, who iam.Principal, in *struct {

@@ -153,8 +153,8 @@ func JobStatus(s engine.Status) client.JobStatus {
 	if s.Flow != s.JobID {
 		out.Flow = s.Flow
 	}
-	if s.Status == engine.Running {
-		out.AssignedWorkerID = "local"
+	if out.Workers, out.Warnings = s.WorkerNames, s.Warnings; len(out.Workers) > 0 {
+		out.AssignedWorkerID = out.Workers[0]
 	}
 	if s.Phase == engine.PhaseReading || s.Phase == engine.PhasePaused {
 		out.SourcePhase = "streaming"

@@ -29,7 +29,8 @@ func (a api) manageRoutes() {
 }
 
 func (a api) start(ctx context.Context, who iam.Principal, in *onFlow[client.StartRequest]) (client.Flow, error) {
-	if err := a.hub.StartFlow(ctx, who, in.Name, service.StartOptions{Fresh: in.body().Fresh, From: in.body().From}); err != nil {
+	how := service.StartOptions{Fresh: in.body().Fresh, From: in.body().From, AcceptDuplicates: in.body().AcceptDuplicates}
+	if err := a.hub.StartFlow(ctx, who, in.Name, how); err != nil {
 		return client.Flow{}, err
 	}
 	return a.flow(ctx, who, &in.Named)

@@ -37,7 +37,7 @@ func (a api) rejectRoutes() {
 			RejectsForm
 		}) (reply, error) {
 			log, err := a.hub.Rejects(ctx, who, in.Name)
-			return in.list(in.Name, log), err
+			return in.list(ctx, in.Name, log), err
 		})
 	stream(a, route{"GET /v1/api/job/{jobId}/rejects", "listJobRejects", "List a submitted job's rejected records, oldest first", owner}, lines, client.Reject{},
 		func(ctx context.Context, who iam.Principal, in *struct {
@@ -45,7 +45,7 @@ func (a api) rejectRoutes() {
 			RejectsForm
 		}) (reply, error) {
 			log, err := a.hub.JobRejects(ctx, who, in.JobID)
-			return in.list(in.JobID, log), err
+			return in.list(ctx, in.JobID, log), err
 		})
 	handle(a, route{"DELETE /v1/api/flows/{name}/rejects", "clearRejects", "Remove the rejected records that a listing gave", owner},
 		func(ctx context.Context, who iam.Principal, in *struct {
@@ -59,7 +59,7 @@ func (a api) rejectRoutes() {
 
 var errListed = errors.New("the limit is reached")
 
-func (form RejectsForm) list(name string, log *engine.Rejects) reply {
+func (form RejectsForm) list(ctx context.Context, name string, log *engine.Rejects) reply {
 	return func(w http.ResponseWriter) {
 		if form.Limit == 0 {
 			w.Header().Set(client.RejectsEndHeader, strconv.FormatUint(log.End(), 10))
@@ -69,7 +69,7 @@ func (form RejectsForm) list(name string, log *engine.Rejects) reply {
 		out := bufio.NewWriterSize(w, 64<<10)
 		var held bytes.Buffer
 		var listed int64
-		err := log.Each(func(e engine.Entry) error {
+		err := log.Each(ctx, func(e engine.Entry) error {
 			if listed++; form.Limit > 0 && listed > form.Limit {
 				return errListed
 			} else if form.PayloadBytes > 0 {

@@ -125,7 +125,9 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 		if err == nil && r.access == admin {
 			err = a.hub.RequireAdmin(c.Request.Context(), who, "api:"+r.id, c.Request.URL.Path)
 		}
-		if err == nil {
+		if err == nil && a.forward(c, r) {
+			return
+		} else if err == nil {
 			err = checkBody(ctx, c.Request)
 		}
 		if err == nil && slices.Contains(startsPlugins, r.id) {

@@ -29,10 +29,15 @@ type Options struct {
 	Proxies []netip.Prefix
 	Version string
 	Log     hclog.Logger
+	// forwarded says that the requests come from other nodes.
+	forwarded bool
 }
 
 // Serve answers requests on l until the function that it returns is called.
 func Serve(l net.Listener, hub *service.Service, opts Options) (stop func()) {
+	if !opts.Local {
+		servePeers(hub, opts)
+	}
 	s := &http.Server{
 		Handler: Handler(hub, opts), TLSConfig: opts.TLS, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: opts.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),

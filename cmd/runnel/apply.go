@@ -169,7 +169,9 @@ func (a *applying) carryOut(ctx context.Context, file flowFile, planned step) (e
 		}
 	}
 	if restart || a.start && !planned.running {
-		_, err = a.Start(ctx, file.name, client.StartRequest{})
+		var started client.Flow
+		started, err = a.Start(ctx, file.name, client.StartRequest{})
+		printWarnings(file.name, started.Warnings)
 		done.Started = err == nil
 	}
 	a.report(done)

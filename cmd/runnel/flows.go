@@ -107,7 +107,9 @@ func validate(ctx context.Context, h *hub, path string) error {
 		return nil // apply checks its connections and catalogs
 	} else if err == nil && h.server != "" {
 		return h.connect(ctx, nil, func(c *client.Client) error {
-			return located(c.Validate(ctx, client.Draft{Name: file.name, Spec: file.registeredIn(ctx, c).JSON()}), file.Document, "")
+			answer, err := c.Validate(ctx, client.Draft{Name: file.name, Spec: file.registeredIn(ctx, c).JSON()})
+			printWarnings(path, answer.Warnings)
+			return located(err, file.Document, "")
 		})
 	}
 	log, err := h.logger(os.Stderr)

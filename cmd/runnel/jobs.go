@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -83,7 +84,10 @@ func runFields(s client.JobStatus) [][2]string {
 	fields := [][2]string{
 		{"Job", s.JobID}, {"Started", timeOf(s.StartTime) + " by " + s.Username}, {"Ended", timeOf(s.EndTime)}, {"This run", countsOf(s)}, {"Lag", lagOf(s)},
 		{"Checkpoint", strconv.FormatUint(s.LastCompletedCheckpointID, 10)}, {"Retries", grouped(s.RetryCount)},
-		{"Error", s.ErrorMessage}, {"Error sink", s.ErrorSinkError},
+		{"Error", s.ErrorMessage}, {"Error sink", s.ErrorSinkError}, {"Workers", strings.Join(s.Workers, ", ")},
+	}
+	for _, warning := range s.Warnings {
+		fields = append(fields, [2]string{"Warning", warning})
 	}
 	label := "Tables"
 	for _, d := range s.Datasets {

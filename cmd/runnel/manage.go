@@ -38,16 +38,18 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 	var req client.StartRequest
 	cmd := h.onFlow("start NAME", "Run a saved flow on the server, from where it stopped")
 	cmd.Flags().BoolVar(&req.Fresh, "fresh", false, "forget the flow's positions and start over; the target keeps its rows")
+	cmd.Flags().BoolVar(&req.AcceptDuplicates, "accept-duplicates", false, acceptDuplicatesUsage)
 	cmd.Flags().StringVar(&req.From, "from", "", "now or historical: where a flow without positions begins, whatever its spec says")
 	completeWords(cmd, "from", flow.FromNow, flow.FromHistorical)
 	return h.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		f, err := c.Start(ctx, args[0], req)
 		if err == nil {
+			printWarnings(f.Name, f.Warnings)
 			f, err = awaitStart(ctx, c, f, time.Now().Add(startWait))
 		}
 		if err == nil && *asJSON {
 			err = printJSON(f)
-		} else if err = said(err, "%s is %s, as job %s", f.Name, statusOf(f.JobStatus), f.JobID); f.Phase == engine.PhaseRetrying {
+		} else if err = said(err, "%s is %s, as job %s", f.Name, statusOf(f.JobStatus), f.JobID); f.Phase == engine.PhaseRetrying || f.Phase == engine.PhaseWaiting {
 			fmt.Println(printable("Cause: " + f.ErrorMessage))
 		}
 		if f.Status == engine.Failed {
@@ -55,6 +57,14 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 		}
 		return err
 	})
+}
+
+const acceptDuplicatesUsage = "go on from the saved positions into a target that is ahead of them, as after a restore"
+
+func printWarnings(subject string, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, printable("Warning: "+subject+": "+warning))
+	}
 }
 
 const startWait = 5 * time.Second

@@ -25,25 +25,25 @@ func TestSplitsStartOnceInOrderAndAfterTheirPredecessors(t *testing.T) {
 	var stored Source
 	tr := NewTracker(stored)
 	must(t, tr.Enumerated(tr.FirstRequest(true), sdk.SplitsResult{Add: []sdk.Split{{ID: "z"}, {ID: "c", After: []string{"z", "gone"}}, {ID: "a"}}}))
-	if ready, waiting := tr.Assign(); ids(ready) != "za" || !waiting {
-		t.Fatalf("first: %s, %v", ids(ready), waiting)
+	if ready, waiting := tr.Assign(1); ids(ready[0]) != "za" || !waiting {
+		t.Fatalf("first: %s, %v", ids(ready[0]), waiting)
 	}
 	stored.Apply(tr.TakeDelta())
-	if ready, _ := NewTracker(stored).Assign(); ids(ready) != "za" {
-		t.Fatalf("after a restart: %s", ids(ready))
+	if ready, _ := NewTracker(stored).Assign(1); ids(ready[0]) != "za" {
+		t.Fatalf("after a restart: %s", ids(ready[0]))
 	}
 
 	must(t, tr.Advance(map[string]sdk.Position{"z": {Value: []byte("end"), Finished: true}}))
-	if ready, waiting := tr.Assign(); ids(ready) != "c" || waiting {
-		t.Fatalf("second: %s, %v", ids(ready), waiting)
+	if ready, waiting := tr.Assign(1); ids(ready[0]) != "c" || waiting {
+		t.Fatalf("second: %s, %v", ids(ready[0]), waiting)
 	}
 	req := tr.Request()
 	if ids(req.Finished) != "z" || string(req.Finished[0].Position) != "end" {
 		t.Fatalf("finished: %+v", req.Finished)
 	}
 	must(t, tr.Enumerated(req, sdk.SplitsResult{Add: []sdk.Split{{ID: "z"}}, SetState: map[string][]byte{"z": nil}}))
-	if ready, _ := tr.Assign(); ids(ready) != "z" || len(tr.Request().Finished) != 0 {
-		t.Fatalf("an id used again: %s", ids(ready))
+	if ready, _ := tr.Assign(1); ids(ready[0]) != "z" || len(tr.Request().Finished) != 0 {
+		t.Fatalf("an id used again: %s", ids(ready[0]))
 	}
 	stored.Apply(tr.TakeDelta())
 	if !reflect.DeepEqual(stored, tr.source) || len(stored.State) != 1 {

@@ -44,8 +44,8 @@ type Status struct {
 	Datasets       checkpoint.Datasets
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.
 	ErrorSinkError string
-	// Workers has the node of each task.
-	Workers []string
+	// Workers has the node of each task. WorkerNames is filled in by whoever shows them.
+	Workers, WorkerNames []string
 }
 
 // meter gathers a Status from the goroutines of an attempt.

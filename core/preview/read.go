@@ -65,7 +65,8 @@ func Read(ctx context.Context, source *host.Plugin, recipe func(sdk.Dataset) ope
 	} else if err := tracker.Enumerated(request, found); err != nil {
 		return sdk.Fatalf("%w", err)
 	}
-	ready, _ := tracker.Assign()
+	shares, _ := tracker.Assign(1)
+	ready := shares[0]
 	splits := make(chan sdk.Split, len(ready))
 	for _, split := range ready {
 		if split.Dataset == t.Dataset || split.Dataset == (sdk.Dataset{}) || t.Dataset == (sdk.Dataset{}) {

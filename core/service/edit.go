@@ -193,6 +193,13 @@ func (s *Service) Update(ctx context.Context, who iam.Principal, e Edit) (out Ed
 	}
 	// A choice counts only where there is one, so that applying a folder resets no other flow.
 	discard := e.Positions == DiscardPositions && doubted
+	if discard && f.Shape.Source.Retains {
+		release, err := s.claim(f.Name)
+		if err != nil {
+			return out, err
+		}
+		defer release()
+	}
 	if err := s.save(ctx, who, action, p, owner, &state.Save{FlowID: f.id, Revision: f.Revision + 1, Definition: state.Definition{Discard: discard || f.definition.Discard}}); err != nil {
 		return out, err
 	}
@@ -273,13 +280,15 @@ func differing(a, b map[string]string) []string {
 }
 
 // Validate checks a spec against its plugins, and reaches no outside system. If name is
-// one of the caller's flows, that gives the secrets which the spec masks.
-func (s *Service) Validate(ctx context.Context, who iam.Principal, name string, doc flow.Document) error {
+// one of the caller's flows, that gives the secrets which the spec masks. The warnings say what
+// the loss of a worker would cost.
+func (s *Service) Validate(ctx context.Context, who iam.Principal, name string, doc flow.Document) (warnings []string, err error) {
 	p, _, err := s.prepareDraft(ctx, who, name, &doc, "")
-	if err == nil {
-		p.Close()
+	if err != nil {
+		return nil, err
 	}
-	return err
+	p.Close()
+	return s.place(ctx, p, nil).warnings, nil
 }
 
 // prepareDraft validates a spec that is not saved, or without one the flow's own. It returns the flow's owner, if any.

@@ -37,7 +37,7 @@ type Flow struct {
 	// KeptRejects is the number of records in its log of rejects.
 	KeptRejects int64
 
-	id, from               string
+	id, from, claim        string
 	definition             state.Definition
 	generation, lastReload uint64
 	// pipeline is left out of listings, since it can be large.
@@ -68,7 +68,7 @@ func (s *Service) Flows(ctx context.Context, who iam.Principal) ([]Flow, error) 
 		}
 	})
 	for i := range flows {
-		flows[i].Status = s.live(flows[i].Status)
+		flows[i].Status = s.live(s.liveHere(flows[i].Status))
 	}
 	return flows, nil
 }
@@ -83,7 +83,7 @@ func describe(all *state.State, name string) Flow {
 	f := Flow{
 		Status: statusOf(stored.LastRun), Owner: stored.Owner, Revision: stored.Revision, Created: stored.Created, Updated: stored.Updated,
 		Spec: stored.Shown, Planned: stored.Planned,
-		id: stored.ID, from: stored.From, definition: stored.Definition, generation: all.Generation, lastReload: stored.LastReload,
+		id: stored.ID, from: stored.From, claim: stored.Claim, definition: stored.Definition, generation: all.Generation, lastReload: stored.LastReload,
 	}
 	f.Name = name
 	if p := stored.Pipelines[flow.SinkID]; p != nil {
@@ -95,23 +95,6 @@ func describe(all *state.State, name string) Flow {
 
 func statusOf(run state.Run) engine.Status {
 	return engine.Status{Run: run, Name: run.Flow, Lag: sdk.Lag{Records: -1, Bytes: -1}}
-}
-
-// live brings a stored status up to date.
-func (s *Service) live(stored engine.Status) engine.Status {
-	job := s.running(stored.Name)
-	switch {
-	case stored.Status != engine.Running:
-	case job != nil && job.id == stored.JobID:
-		return job.Status()
-	case !stored.Supervised:
-		stored.Status = engine.Killed // it died with an earlier hub
-	case s.background != nil:
-		stored.Phase = engine.PhaseStarting
-	default:
-		stored.Phase = engine.PhaseSuspended
-	}
-	return stored
 }
 
 // lookUp finds a flow, or a submitted job's, whoever owns it.
@@ -126,7 +109,7 @@ func (s *Service) lookUp(name string) (f Flow, found bool) {
 			f.pipeline = p.Clone()
 		}
 	})
-	f.Status = s.live(f.Status)
+	f.Status = s.liveHere(f.Status)
 	return f, found
 }
 
@@ -161,22 +144,25 @@ func (s *Service) flowFor(ctx context.Context, who iam.Principal, name, action s
 
 // Flow returns one flow.
 func (s *Service) Flow(ctx context.Context, who iam.Principal, name string) (Flow, error) {
-	return s.flowFor(ctx, who, name, "flow:Read")
+	f, err := s.flowFor(ctx, who, name, "flow:Read")
+	f.Status = s.live(f.Status)
+	return f, err
 }
 
 // Rejects returns a flow's log of rejected records.
 func (s *Service) Rejects(ctx context.Context, who iam.Principal, name string) (*engine.Rejects, error) {
-	if _, err := s.flowFor(ctx, who, name, "flow:ReadRejects"); err != nil {
+	f, err := s.flowFor(ctx, who, name, "flow:ReadRejects")
+	if err != nil {
 		return nil, err
 	}
-	return s.rejectsOf(name), nil
+	return s.rejectsOf(f), nil
 }
 
-func (s *Service) rejectsOf(name string) *engine.Rejects {
-	if job := s.running(name); job != nil {
+func (s *Service) rejectsOf(f Flow) *engine.Rejects {
+	if job := s.executing(f.Status); job != nil {
 		return job.Rejects()
 	}
-	return engine.OpenRejects(s.node, s.opts.DataDir, name)
+	return engine.OpenRejects(s.node, s.files, f.Name, f.id)
 }
 
 // ClearRejects removes a flow's rejects up to a [engine.Rejects.End], and counts them.
@@ -187,9 +173,10 @@ func (s *Service) ClearRejects(ctx context.Context, who iam.Principal, name stri
 		return 0, err
 	}
 	defer unlock()
-	if _, err := s.flowFor(ctx, who, name, action); err != nil {
+	f, err := s.flowFor(ctx, who, name, action)
+	if err != nil {
 		return 0, err
 	}
-	cleared, err := s.rejectsOf(name).Drop(through)
+	cleared, err := s.rejectsOf(f).Drop(ctx, through)
 	return cleared, s.audit(ctx, who, flowEvent(action, name), err)
 }

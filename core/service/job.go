@@ -2,9 +2,10 @@ package service
 
 import (
 	"context"
-	"io"
+	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,33 +27,34 @@ const progressEvery = 10 * time.Second
 type Job struct {
 	*engine.Run
 	id       string
+	term     uint64
 	prepared *Prepared
 	lines    *joblog.Writer
 	log      hclog.Logger
 	// abort ends the run without a last checkpoint.
-	abort   context.CancelFunc
+	abort   context.CancelCauseFunc
 	aborted context.Context
+	// halted holds the ways to end that it has been told.
+	halted sync.Map
 	// done closes once the run has ended, and all is tidied.
 	done chan struct{}
 }
 
 // open makes the job for a run that the state holds.
-func (s *Service) open(p *Prepared, run state.Run, untilIdle bool) (*Job, error) {
-	lines, err := s.jobLogs.Create(run.JobID)
+func (s *Service) open(p *Prepared, flowID string, run state.Run, untilIdle bool) (*Job, error) {
+	lines, err := s.logOf(run)
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{id: run.JobID, prepared: p, lines: lines, log: lines.Logger(min(s.opts.Log.GetLevel(), hclog.Info)), done: make(chan struct{})}
-	j.aborted, j.abort = context.WithCancel(context.Background())
+	j := &Job{id: run.JobID, term: run.Term, prepared: p, lines: lines, log: lines.Logger(min(s.opts.Log.GetLevel(), hclog.Info)), done: make(chan struct{})}
+	j.aborted, j.abort = context.WithCancelCause(context.Background())
 	p.log.RegisterSink(relay{j.log})
-	var console io.Writer = lines
+	opts := p.options()
+	opts.UntilIdle, opts.Console, opts.Admit, opts.Settled = untilIdle, lines, j.admit, j.settled
 	if s.background == nil {
-		console = s.opts.Console
+		opts.Console = s.opts.Console
 	}
-	j.Run = engine.Open(engine.Options{
-		Spec: p.Spec, Store: s.node, Launcher: launcher{p}, DataDir: s.opts.DataDir, UntilIdle: untilIdle,
-		Log: p.log, Console: console, Admit: j.admit, Settled: j.settled,
-	})
+	j.Run = engine.Open(opts, flowID, run)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.runs[p.Spec.Name] = j
@@ -78,27 +80,33 @@ func (s *Service) liveRuns() (jobs []*Job) {
 
 // Execute is [engine.Run.Execute].
 func (j *Job) Execute(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(j.aborted, cancel)()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(j.aborted, func() { cancel(context.Cause(j.aborted)) })()
 	s, started := j.prepared.hub, j.event()
-	j.log.Info("started", "job", started.JobName, "user", started.User,
+	j.log.Info("started", "job", started.JobName, "user", started.User, "worker", s.nameOf(s.node.ID()),
 		"source", strings.Join(started.sources, ","), "sink", strings.Join(started.sinks, ","))
+	for _, warning := range started.Warnings {
+		j.log.Warn(warning)
+	}
 	s.runChanged(started)
 	go j.logProgress()
 
 	err := j.Run.Execute(ctx)
 	j.prepared.Close()
 	status := j.Status()
-	switch status.Status {
-	case engine.Running:
-		j.log.Info("suspended until the server is back", counts(status)...)
-	case engine.Failed:
+	switch {
+	case errors.Is(err, state.ErrDeposed):
+		j.log.Warn("the run was taken from this worker")
+	case status.Status == engine.Running:
+		j.log.Info("suspended until a worker takes it up", counts(status)...)
+	case status.Status == engine.Failed:
 		j.log.Error("FAILED: "+status.Error, counts(status)...)
 	default:
 		j.log.Info(status.Status, counts(status)...)
 	}
-	if status.Status != engine.Running {
+	// If the end is not recorded, the run is taken up again.
+	if f, _ := s.lookUp(status.Flow); status.Status != engine.Running && !(f.Resumes() && f.JobID == j.id) {
 		s.runChanged(j.event())
 		s.tidy(status.Flow, j.log)
 	}
@@ -109,7 +117,26 @@ func (j *Job) Execute(ctx context.Context) error {
 		delete(s.runs, status.Flow)
 	}
 	close(j.done)
+	s.lookAgain()
 	return err
+}
+
+// killGrace is how long a killed job may take over its last checkpoint. Without that, a
+// job that is submitted again could read rows again that its group had yet to hear of.
+const killGrace = 10 * time.Second
+
+// halt may be called again with the same wish.
+func (j *Job) halt(wish state.Halt) {
+	if _, told := j.halted.LoadOrStore(wish.As, true); told {
+		return
+	} else if wish.As == engine.Killed {
+		j.log.Info("killing", "user", wish.User)
+		j.Kill()
+		time.AfterFunc(killGrace, func() { j.abort(nil) })
+	} else {
+		j.log.Info("stopping after a last checkpoint", "user", wish.User)
+		j.Stop()
+	}
 }
 
 func counts(s engine.Status) []any {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/engine"
@@ -48,7 +47,7 @@ func (s *Service) Jobs(ctx context.Context, who iam.Principal, filter JobFilter)
 		}
 	}
 	for i := range jobs {
-		jobs[i] = s.live(jobs[i])
+		jobs[i] = s.live(s.liveHere(jobs[i]))
 	}
 	jobs = slices.DeleteFunc(jobs, func(j engine.Status) bool {
 		return j.Status == state.Running && !filter.Active || j.Status != state.Running && !filter.Ended
@@ -78,7 +77,7 @@ func (s *Service) jobFor(ctx context.Context, who iam.Principal, id, action stri
 		}
 	})
 	if found && allowed {
-		return s.live(status), nil
+		return s.liveHere(status), nil
 	} else if found {
 		_ = s.audit(ctx, who, jobEvent(action, id), errorf(ErrForbidden, "the job has another owner"))
 	}
@@ -87,7 +86,8 @@ func (s *Service) jobFor(ctx context.Context, who iam.Principal, id, action stri
 
 // Job returns a job's status.
 func (s *Service) Job(ctx context.Context, who iam.Principal, id string) (engine.Status, error) {
-	return s.jobFor(ctx, who, id, "job:Read", nil)
+	status, err := s.jobFor(ctx, who, id, "job:Read", nil)
+	return s.live(status), err
 }
 
 // executing returns the job of a run, if that is in this process.
@@ -104,15 +104,12 @@ func (s *Service) JobRejects(ctx context.Context, who iam.Principal, id string) 
 	if err != nil {
 		return nil, err
 	}
-	if f, found := s.lookUp(status.Flow); !found || f.JobID != id || !owns(who, f.Owner) {
+	f, found := s.lookUp(status.Flow)
+	if !found || f.JobID != id || !owns(who, f.Owner) {
 		return nil, errorf(ErrNotFound, "rejects are kept by flow, and job %s is not the last run of one of yours", id)
 	}
-	return s.rejectsOf(status.Flow), nil
+	return s.rejectsOf(f), nil
 }
-
-// killGrace is how long a killed job may take over its last checkpoint. Without that, a
-// job that is submitted again could read rows again that its group had yet to hear of.
-const killGrace = 10 * time.Second
 
 // Kill ends a job, and reports whether it was running. Beside its owner, whoever has
 // data:KillJob on all the tables that it writes may.
@@ -139,35 +136,41 @@ func (s *Service) Stop(ctx context.Context, who iam.Principal, name string) erro
 
 // halt ends a run under a status, and waits for that. If the caller leaves, it still ends.
 func (s *Service) halt(ctx context.Context, who iam.Principal, run engine.Status, as string) error {
+	wish := state.Halt{JobID: run.JobID, As: as, User: who.User}
 	job := s.executing(run)
-	if job == nil {
-		unlock, err := s.flows.lock(ctx, run.Flow)
-		if err != nil {
+	switch f, _ := s.lookUp(run.Flow); {
+	case s.background != nil:
+		if err := s.node.Apply(state.Command{Flow: run.Flow, Halt: &wish}); err != nil {
 			return err
 		}
-		defer unlock()
-		if job = s.executing(run); job == nil {
-			if f, found := s.lookUp(run.Flow); found && f.JobID == run.JobID && f.Resumes() {
-				return s.endIdle(f, as, "")
-			}
-			return nil
-		}
-		unlock()
+		s.awaitEnd(ctx, run.Run)
+	case job != nil:
+		job.halt(wish)
+	case f.JobID == run.JobID && f.Resumes():
+		return s.endIdle(f, as, "")
 	}
-	if as == engine.Killed {
-		job.log.Info("killing", "user", who.User)
-		job.Kill()
-		time.AfterFunc(killGrace, job.abort)
-	} else {
-		job.log.Info("stopping after a last checkpoint", "user", who.User)
-		job.Stop()
-	}
-	select {
-	case <-job.done:
-		if job.Status().Status == engine.Running {
-			return s.halt(ctx, who, run, as) // it was suspended first
+	if job = cmp.Or(s.executing(run), job); job != nil {
+		select {
+		case <-job.done:
+		case <-ctx.Done():
 		}
-	case <-ctx.Done():
 	}
 	return nil
+}
+
+// awaitEnd returns once the state says that a run has ended, or once this node can wait no longer.
+func (s *Service) awaitEnd(ctx context.Context, run state.Run) {
+	for {
+		changed := s.node.Changed()
+		if f, _ := s.lookUp(run.Flow); f.JobID != run.JobID || !f.Resumes() {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		case <-s.background.Done():
+			return
+		}
+	}
 }

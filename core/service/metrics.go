@@ -31,9 +31,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	var flows []Flow
+	leads := store.Leads()
 	store.View(func(all *state.State) {
 		for name, f := range all.Flows {
-			if !f.Job || f.LastRun.Status == state.Running || now.Sub(time.UnixMilli(f.LastRun.EndTime)) < endedJobsFor {
+			// One node speaks for each flow, so that sums over nodes are right.
+			if run := f.LastRun; run.Resumes() && run.Worker != "" && run.Worker != store.ID() || (!run.Resumes() || run.Worker == "") && !leads {
+				continue
+			} else if !f.Job || f.LastRun.Status == state.Running || now.Sub(time.UnixMilli(f.LastRun.EndTime)) < endedJobsFor {
 				flows = append(flows, describe(all, name))
 			}
 		}
@@ -42,7 +46,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for i, f := range flows {
 		m := meter{out, prometheus.Labels{"flow": f.Name}}
 		checkpointed := f.Counts.Processed
-		f.Status = s.live(f.Status)
+		f.Status = s.liveHere(f.Status)
 		m.flow(f)
 		if kept := retained[i]; kept.Bytes > 0 {
 			m.gauge("flow_source_retained_bytes", "What the source keeps for the flow, such as a replication slot's log.", float64(kept.Bytes))
@@ -131,7 +135,7 @@ func (m meter) flow(f Flow) {
 }
 
 func (m meter) run(now time.Time, run engine.Status) {
-	for _, phase := range []string{engine.PhaseStarting, engine.PhaseReading, engine.PhaseRetrying, engine.PhasePaused, engine.PhaseReplaying} {
+	for _, phase := range []string{engine.PhaseWaiting, engine.PhaseStarting, engine.PhaseReading, engine.PhaseRetrying, engine.PhasePaused, engine.PhaseReplaying} {
 		m.with("phase", phase).flag("flow_phase", "1 for what the running flow is doing.", phase == run.Phase)
 	}
 	m.flag("flow_error_sink_failing", "1 while rejects wait for an errorSink that cannot be written.", run.ErrorSinkError != "")

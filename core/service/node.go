@@ -118,6 +118,8 @@ func (n *node) validate(ctx context.Context) error {
 	}
 	if n.bound, err = n.Bind(role.ConfigSchema, n.from); err != nil {
 		return err
+	} else if err := n.hub.refuseEmbedded(n); err != nil {
+		return err
 	}
 	n.hide(n.bound.Secrets)
 

@@ -171,11 +171,15 @@ func (p *Prepared) previewTarget(ctx context.Context, who iam.Principal, req Pre
 // first to have any. It waits until it has limit rows, or for wait.
 func (s *Service) Sample(ctx context.Context, who iam.Principal, name, dataset string, limit int, wait time.Duration) (*preview.Table, error) {
 	const action = "flow:Sample"
-	if _, err := s.flowFor(ctx, who, name, action); err != nil {
+	s.awaitJob(ctx, name)
+	f, err := s.flowFor(ctx, who, name, action)
+	if err != nil {
 		return nil, err
 	}
 	job := s.running(name)
-	if job == nil {
+	if job == nil && s.background != nil && f.Resumes() {
+		return nil, errMoving(f)
+	} else if job == nil {
 		return nil, errorf(ErrConflict, "flow %s is not running; start it, or preview it", name)
 	}
 	t, full := &preview.Table{Limit: limit}, make(chan struct{})

@@ -17,19 +17,29 @@ import (
 func (s *Service) Replay(ctx context.Context, who iam.Principal, name string) (checkpoint.Tally, error) {
 	const action = "flow:Replay"
 	for {
+		s.awaitJob(ctx, name)
 		unlock, err := s.flows.lock(ctx, name)
 		if err != nil {
 			return checkpoint.Tally{}, err
 		}
 		f, err := s.flowFor(ctx, who, name, action)
+		if err == nil {
+			err = s.unlessMaintained()
+		}
+		var job *Job
+		var release func()
+		if err == nil {
+			job, release, err = s.jobOrClaim(f)
+		}
 		if err != nil {
 			unlock()
 			return checkpoint.Tally{}, err
 		}
 		// A stopped flow must stay so, and a running one may be stopped meanwhile.
 		var tally checkpoint.Tally
-		if job := s.running(name); job == nil {
-			tally, err = s.replayStopped(ctx, who, f)
+		if job == nil {
+			tally, err = s.replayStopped(ctx, who, f.Name)
+			release()
 			unlock()
 		} else {
 			unlock()
@@ -57,7 +67,8 @@ func (s *Service) replayRunning(ctx context.Context, who iam.Principal, f Flow, 
 }
 
 // replayStopped writes to the log of the flow's last job, as a running flow's replay does.
-func (s *Service) replayStopped(ctx context.Context, who iam.Principal, f Flow) (checkpoint.Tally, error) {
+func (s *Service) replayStopped(ctx context.Context, who iam.Principal, name string) (checkpoint.Tally, error) {
+	f, _ := s.lookUp(name) // another node may have changed it until the claim
 	if f.KeptRejects == 0 && len(f.pipeline.Uncommitted) == 0 {
 		return checkpoint.Tally{}, nil
 	}
@@ -66,7 +77,7 @@ func (s *Service) replayStopped(ctx context.Context, who iam.Principal, f Flow) 
 		return checkpoint.Tally{}, err
 	}
 	defer p.Close()
-	lines, err := s.jobLogs.Create(f.JobID)
+	lines, err := s.logOf(f.Run)
 	if err != nil {
 		return checkpoint.Tally{}, err
 	}
@@ -78,9 +89,9 @@ func (s *Service) replayStopped(ctx context.Context, who iam.Principal, f Flow) 
 		defer cancel()
 		defer context.AfterFunc(s.background, cancel)()
 	}
-	return engine.Replay(ctx, engine.Options{
-		Spec: p.Spec, Store: s.node, Launcher: launcher{p}, DataDir: s.opts.DataDir, Log: p.log, Console: lines, Admit: p.admit,
-	})
+	opts := p.options()
+	opts.Console, opts.Admit = lines, p.admit
+	return engine.Replay(ctx, opts, f.id, f.Run)
 }
 
 func replayError(done checkpoint.Tally, err error) error {

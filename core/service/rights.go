@@ -111,10 +111,14 @@ func (p *Prepared) refused(e audit.Event, err error) {
 	_ = p.hub.audit(context.Background(), iam.Principal{User: p.users[len(p.users)-1]}, e, err)
 }
 
+func actorsOf(users ...string) actors {
+	return slices.DeleteFunc(slices.Compact(users), func(user string) bool { return user == "" || user == iam.Local.User })
+}
+
 // authorize checks all the rights that a flow needs, as far as they can be known now,
 // and has them checked again whenever one of its plugins starts.
 func (p *Prepared) authorize(ctx context.Context, users ...string) error {
-	p.users = slices.DeleteFunc(slices.Compact(users), func(user string) bool { return user == "" || user == iam.Local.User })
+	p.users = actorsOf(users...)
 	for _, described := range p.Spec.Nodes() {
 		n := p.nodes[described.ID]
 		if err := p.hub.needNode(p.users, n, n.bound.Reach); err != nil {

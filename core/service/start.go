@@ -3,13 +3,16 @@ package service
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/runnelhq/runnel/core/audit"
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/iam"
+	"github.com/runnelhq/runnel/core/schedule"
 	"github.com/runnelhq/runnel/core/state"
 )
 
@@ -19,6 +22,8 @@ type StartOptions struct {
 	UntilIdle bool
 	// Fresh forgets the flow's positions.
 	Fresh bool
+	// AcceptDuplicates goes on from the saved positions into a target that is ahead of them.
+	AcceptDuplicates bool
 	// From, if set, is flow.FromNow or flow.FromHistorical.
 	From string
 }
@@ -53,7 +58,7 @@ func (s *Service) Start(ctx context.Context, p *Prepared, how StartOptions) (*Jo
 		return nil, err
 	}
 	f, _ = s.lookUp(p.Spec.Name)
-	job, err := s.record(p, f, s.newRun(iam.Local), how)
+	job, err := s.record(ctx, p, f, s.newRun(iam.Local), how)
 	return job, s.audit(ctx, iam.Local, p.event(actionWrite), err)
 }
 
@@ -78,7 +83,24 @@ func (s *Service) checkNotRenamed(ctx context.Context, p *Prepared) error {
 	return nil
 }
 
-// StartFlow runs a saved flow on this server, and returns once the run is recorded.
+// takesJobs refuses unless the hub is a server, and not in maintenance.
+func (s *Service) takesJobs() error {
+	if err := s.Ready(); err != nil {
+		return err
+	}
+	return s.unlessMaintained()
+}
+
+func (s *Service) unlessMaintained() (err error) {
+	s.node.View(func(all *state.State) {
+		if all.Cluster.Maintenance {
+			err = errorf(cluster.ErrUnavailable, "the cluster is in maintenance, and takes no new work; an admin ends that with `runnel cluster maintenance off`")
+		}
+	})
+	return err
+}
+
+// StartFlow has a worker run a saved flow, and returns once the run is recorded.
 func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string, how StartOptions) error {
 	unlock, err := s.flows.lock(ctx, name)
 	if err != nil {
@@ -88,10 +110,12 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 	f, err := s.flowFor(ctx, who, name, actionWrite)
 	if err != nil {
 		return err
-	} else if err := s.Ready(); err != nil {
+	} else if err := s.takesJobs(); err != nil {
 		return err
 	} else if f.Run.Status == engine.Running {
 		return errorf(ErrConflict, "flow %s is running, as job %s", name, f.JobID)
+	} else if job := s.running(name); job != nil {
+		<-job.done
 	}
 	spec, err := s.specOf(f)
 	if err != nil {
@@ -113,7 +137,7 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 	if source := p.nodes[flow.SourceID]; how.From != "" && !source.bound.Starts {
 		err = fieldErrorf("from", "the source %s cannot be told where to begin; leave this out", source.Plugin)
 	} else if err = p.authorize(ctx, f.Owner, who.User); err == nil {
-		job, err = s.record(p, f, s.newRun(who), how)
+		job, err = s.record(ctx, p, f, s.newRun(who), how)
 	}
 	s.supervise(job, p)
 	return s.audit(ctx, who, p.event(actionWrite), err)
@@ -121,7 +145,7 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 
 // Submit runs a spec once, as a job without a flow, and returns the job's id.
 func (s *Service) Submit(ctx context.Context, who iam.Principal, name string, doc flow.Document) (string, error) {
-	if err := s.Ready(); err != nil {
+	if err := s.takesJobs(); err != nil {
 		return "", err
 	}
 	run := s.newRun(who)
@@ -160,37 +184,50 @@ func (s *Service) submit(ctx context.Context, p *Prepared, run state.Run) (_ *Jo
 		return nil, err
 	}
 	f, _ := s.lookUp(run.JobID)
-	return s.record(p, f, run, StartOptions{})
+	return s.record(ctx, p, f, run, StartOptions{})
 }
 
-// newRun gives a run its id, which is a time that no other run has.
+// newRun gives a run its id, which is a time that no other run has. Nodes take turns at the milliseconds.
 func (s *Service) newRun(who iam.Principal) state.Run {
 	var last int64
-	s.node.View(func(all *state.State) { last = all.LastStart })
+	var nodes []string
+	s.node.View(func(all *state.State) { last, nodes = all.LastStart, slices.Sorted(maps.Keys(all.Cluster.Nodes)) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now().UnixMilli()
 	s.lastStart = max(now, last+1, s.lastStart+1)
+	for own := slices.Index(nodes, s.node.ID()); own >= 0 && s.lastStart%int64(len(nodes)) != int64(own); {
+		s.lastStart++
+	}
 	return state.Run{JobID: state.JobID(s.lastStart), User: who.User, Status: state.Running, StartTime: now, Supervised: s.background != nil}
 }
 
-// record makes a run of f durable.
-func (s *Service) record(p *Prepared, f Flow, run state.Run, how StartOptions) (*Job, error) {
+// record makes a run of f durable. It returns no job if the run is another worker's.
+func (s *Service) record(ctx context.Context, p *Prepared, f Flow, run state.Run, how StartOptions) (*Job, error) {
 	run.Flow, run.Owner, run.Revision = f.Name, f.Owner, f.Revision
 	if !f.definition.Job {
 		run.JobName = "flow-" + f.Name
+	}
+	var before []string
+	if f.Run.Revision == f.Revision {
+		before = f.Among
+	}
+	placed := s.place(ctx, p, before)
+	run.Among, run.Warnings, run.AcceptDuplicates, run.Worker = placed.among, placed.warnings, how.AcceptDuplicates, s.node.ID()
+	if run.Supervised {
+		s.node.View(func(all *state.State) { run.Worker = schedule.Pick(all, run.Among, run.Worker) })
 	}
 	start := &state.StartRun{Run: run, From: how.From}
 	if how.Fresh || p.Spec.Fresh || f.definition.Discard {
 		start.Run.Fresh = engine.NewID()
 	}
-	if how.Fresh {
+	if how.Fresh || how.AcceptDuplicates {
 		start.Renew = map[string]string{flow.ErrorSinkID: engine.NewID()}
 	}
-	if err := s.node.Apply(state.Command{Flow: f.Name, StartRun: start}); err != nil {
+	if err := s.node.Apply(state.Command{Flow: f.Name, StartRun: start}); err != nil || run.Worker != s.node.ID() {
 		return nil, err
 	}
-	return s.open(p, start.Run, how.UntilIdle)
+	return s.open(p, f.id, start.Run, how.UntilIdle)
 }
 
 // event describes a use of the flow's datasets for the audit log.

@@ -92,9 +92,14 @@ func (s *Service) Delete(ctx context.Context, who iam.Principal, name string, fo
 		<-job.done
 	}
 	if f.Shape.Source.Retains && !f.definition.Discard {
+		release, err := s.claim(name)
+		if err != nil {
+			return err
+		}
+		defer release()
 		releasing, cancel := context.WithTimeout(ctx, releaseWait)
 		defer cancel()
-		err := s.withSource(releasing, f, func(source *host.Plugin) error { return source.Release(releasing) })
+		err = s.withSource(releasing, f, func(source *host.Plugin) error { return source.Release(releasing) })
 		if err != nil && !force {
 			return errorf(ErrUnreachable, "the flow is not deleted, as its source cannot drop what it keeps for it: %v. "+
 				"If its settings have changed, edit it, or pass its file with --flow; to delete it anyway, pass --force", err)
@@ -129,7 +134,7 @@ func (s *Service) Resnapshot(ctx context.Context, who iam.Principal, name string
 	if _, refused := errors.AsType[*state.Refusal](err); refused {
 		return errorf(ErrInvalid, "%w", err)
 	} else if job := s.running(name); err == nil && job != nil {
-		job.ReloadsChanged()
+		job.Refresh()
 	}
 	event := flowEvent(action, name)
 	event.Query = strings.Join(datasets, ", ")

@@ -22,6 +22,7 @@ import (
 // or not it is running. It lists up to limit keys for each.
 func (s *Service) Verify(ctx context.Context, who iam.Principal, name string, datasets []string, limit int) ([]*verify.Table, error) {
 	const action = "flow:Verify"
+	s.awaitJob(ctx, name)
 	unlock, err := s.flows.lock(ctx, name)
 	if err != nil {
 		return nil, err
@@ -32,9 +33,14 @@ func (s *Service) Verify(ctx context.Context, who iam.Principal, name string, da
 		return nil, err
 	}
 	// A stopped flow must stay so, and a running one may be stopped meanwhile.
-	run := s.running(name)
-	if run != nil {
+	run, release, err := s.jobOrClaim(f)
+	if err != nil {
+		return nil, err
+	} else if run != nil {
 		unlock()
+	} else {
+		defer release()
+		f, _ = s.lookUp(name) // another node may have changed it until the claim
 	}
 	tables, err := s.verify(ctx, who, f, run, datasets, limit)
 	return tables, s.audit(ctx, who, flowEvent(action, name), err)

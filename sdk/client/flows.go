@@ -105,9 +105,11 @@ type Draft struct {
 // Validation is the answer for a valid spec. Any other is refused, with its problems.
 type Validation struct {
 	Valid bool `json:"valid"`
+	// Warnings say what the loss of a worker would cost.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Validate checks a spec, without reaching its source or targets.
-func (c *Client) Validate(ctx context.Context, draft Draft) error {
-	return c.call(ctx, http.MethodPost, "/v1/api/flows/validate", draft, &Validation{})
+func (c *Client) Validate(ctx context.Context, draft Draft) (Validation, error) {
+	return ask[Validation](ctx, c, http.MethodPost, "/v1/api/flows/validate", draft)
 }

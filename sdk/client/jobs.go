@@ -24,7 +24,7 @@ type JobStatus struct {
 	Type string `json:"type"`
 	// Status is RUNNING, COMPLETED, STOPPED, KILLED or FAILED.
 	Status string `json:"status"`
-	// Phase, while RUNNING, is starting, reading, retrying, paused or suspended.
+	// Phase, while RUNNING, is waiting, starting, reading, retrying, paused, replaying or suspended.
 	Phase string `json:"phase,omitempty"`
 	// SourcePhase is snapshot while any table is being loaded, and else streaming.
 	SourcePhase string `json:"sourcePhase,omitempty"`
@@ -52,6 +52,10 @@ type JobStatus struct {
 	ErrorMessage              string `json:"errorMessage,omitempty"`
 	// ErrorSinkError says why rejects are waiting for the error sink, if they are.
 	ErrorSinkError string `json:"errorSinkError,omitempty"`
+	// Workers names the worker of each task. The first coordinates them.
+	Workers []string `json:"workers,omitempty"`
+	// Warnings say what the loss of a worker would cost.
+	Warnings []string `json:"warnings,omitempty"`
 	// Datasets lists the tables of a source of changes.
 	Datasets []DatasetStatus `json:"datasets,omitempty"`
 }
