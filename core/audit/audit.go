@@ -42,6 +42,8 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	// Client is the caller's address.
 	Client string `json:"client,omitempty"`
+	// Node took the request. A search of the cluster fills it in.
+	Node string `json:"node,omitempty"`
 	// Timestamp is in epoch ms. Zero means now.
 	Timestamp int64 `json:"timestamp"`
 }

@@ -84,17 +84,18 @@ func (d folder) days() ([]string, error) {
 	return days, err
 }
 
+func expired(day string, now time.Time) bool { return day < dayOf(now.AddDate(0, 0, -keepDays)) }
+
 func (d folder) sweep(now time.Time) error {
 	days, err := d.days()
 	for _, day := range days {
-		if day < dayOf(now.AddDate(0, 0, -keepDays)) {
+		if expired(day, now) {
 			err = errors.Join(err, os.Remove(d.path(day)))
 		}
 	}
 	return err
 }
 
-// scan passes a day's events in order, and skips torn lines.
 func (d folder) scan(day string, each func(Event)) error {
 	f, err := os.Open(d.path(day))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -103,6 +104,11 @@ func (d folder) scan(day string, each func(Event)) error {
 		return err
 	}
 	defer f.Close()
+	return scan(f, f.Name(), each)
+}
+
+// scan passes a file's events in order, and skips torn lines.
+func scan(f io.Reader, name string, each func(Event)) error {
 	r := bufio.NewReaderSize(f, maxLine)
 	for {
 		line, err := r.ReadSlice('\n')
@@ -118,7 +124,7 @@ func (d folder) scan(day string, each func(Event)) error {
 		switch {
 		case json.Unmarshal(line, &either) != nil:
 		case either.Version > version:
-			return fmt.Errorf("%s has format %d, and this Runnel reads format %d: upgrade Runnel", f.Name(), either.Version, version)
+			return fmt.Errorf("%s has format %d, and this Runnel reads format %d: upgrade Runnel", name, either.Version, version)
 		case either.Timestamp != 0:
 			each(either.Event)
 		}

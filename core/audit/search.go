@@ -28,11 +28,27 @@ type Filter struct {
 // Search returns the newest events that match, newest first. It sees what was recorded before it.
 func (l *Log) Search(f Filter) ([]Event, error) {
 	l.flush(reportEach)
+	return f.search(l.folder)
+}
+
+// source is one node's events.
+type source interface {
+	// days lists those that have events, oldest first.
+	days() ([]string, error)
+	// scan passes a day's events in order.
+	scan(day string, each func(Event)) error
+}
+
+func (f Filter) limit() int {
 	if f.Limit <= 0 {
-		f.Limit = DefaultLimit
+		return DefaultLimit
 	}
-	f.Limit, f.Text = min(f.Limit, MaxLimit), strings.ToLower(f.Text)
-	days, err := l.folder.days()
+	return min(f.Limit, MaxLimit)
+}
+
+func (f Filter) search(in source) ([]Event, error) {
+	f.Limit, f.Text = f.limit(), strings.ToLower(f.Text)
+	days, err := in.days()
 	if err != nil {
 		return nil, fmt.Errorf("read the audit log: %w", err)
 	}
@@ -46,7 +62,7 @@ func (l *Log) Search(f Filter) ([]Event, error) {
 			continue
 		}
 		var last []Event
-		err := l.folder.scan(day, func(e Event) {
+		err := in.scan(day, func(e Event) {
 			if !f.matches(e) {
 				return
 			}

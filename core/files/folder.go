@@ -6,22 +6,21 @@ package files
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/runnelhq/runnel/internal/durable"
 )
-
-// Files is a node's way to the stores.
-type Files struct{ dataDir string }
-
-// Local keeps all files in a data directory.
-func Local(dataDir string) *Files { return &Files{dataDir} }
 
 // Folder is the same folder in every store.
 type Folder struct {
@@ -35,9 +34,7 @@ func (f *Files) Folder(parts ...string) Folder { return Folder{f, path.Join(part
 // Key names a file in messages, and within a store.
 func (d Folder) Key(name string) string { return path.Join(d.key, path.Base(name)) }
 
-func (d Folder) local(name string) string {
-	return filepath.Join(d.files.dataDir, filepath.FromSlash(d.Key(name)))
-}
+func (d Folder) local(name string) string { return d.files.disk.path(d.Key(name)) }
 
 // Writer writes one file. Its first error is kept until Seal.
 type Writer struct {
@@ -67,8 +64,26 @@ func (w *Writer) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 // Seal makes the file durable in the cluster's present store, and returns which that is.
-func (w *Writer) Seal(context.Context) (store string, err error) {
-	return "", errors.Join(w.Flush(), w.file.Sync(), w.file.Close(), durable.SyncDir(filepath.Dir(w.file.Name())))
+func (w *Writer) Seal(ctx context.Context) (store string, err error) {
+	f := w.folder.files
+	if err := w.Flush(); err != nil {
+		return "", errors.Join(err, w.file.Close())
+	}
+	// A store that was retired during the upload may have been emptied already. See [Files.Tidy].
+	for sent := ""; ; {
+		present := f.storage().Present
+		if present == nil {
+			return f.self(), errors.Join(w.file.Sync(), w.file.Close(), durable.SyncDir(filepath.Dir(w.file.Name())))
+		} else if present.ID == sent {
+			w.Discard()
+			return sent, nil
+		}
+		if err := f.put(ctx, *present, w.folder.Key(w.file.Name()), io.NewSectionReader(w.file, 0, math.MaxInt64)); err != nil {
+			w.Discard()
+			return "", err
+		}
+		sent = present.ID
+	}
 }
 
 // Discard removes a file that will not be sealed.
@@ -79,29 +94,67 @@ func (w *Writer) Discard() {
 
 // Open reads a sealed file. Its error is [fs.ErrNotExist] only if the file is gone for
 // good: the store lacks it, or was a node that has been removed. Any other may pass.
-func (d Folder) Open(_ context.Context, _, name string) (io.ReadCloser, error) {
-	return os.Open(d.local(name))
+func (d Folder) Open(ctx context.Context, store, name string) (io.ReadCloser, error) {
+	return d.files.open(ctx, store, d.Key(name))
+}
+
+func (f *Files) open(ctx context.Context, store, key string) (io.ReadCloser, error) {
+	r, err := f.find(ctx, store, key)
+	if !errors.Is(err, fs.ErrNotExist) || f.cluster == nil {
+		return r, err
+	}
+	// This node may have yet to hear of the store or the node that has it.
+	if err := f.cluster.Sync(ctx); err != nil {
+		return nil, outage(fmt.Errorf("look for %s: %w", key, err))
+	}
+	return f.find(ctx, store, key)
+}
+
+// find follows a file from where it was sealed to where it may have been moved.
+func (f *Files) find(ctx context.Context, store, key string) (io.ReadCloser, error) {
+	var failed error
+	for _, p := range f.placesOf(store) {
+		r, err := p.open(ctx, key)
+		if err == nil {
+			return r, nil
+		} else if failed == nil && !errors.Is(err, fs.ErrNotExist) {
+			failed = err
+		}
+	}
+	return nil, cmp.Or[error](failed, &fs.PathError{Op: "open", Path: key, Err: fs.ErrNotExist})
 }
 
 // Remove drops a sealed file, if it is there.
-func (d Folder) Remove(_ context.Context, _, name string) error {
-	if err := os.Remove(d.local(name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func (d Folder) Remove(ctx context.Context, store, name string) (err error) {
+	for _, p := range d.files.placesOf(store) {
+		if failed := p.remove(ctx, d.Key(name)); !errors.Is(failed, errDown) {
+			err = errors.Join(err, failed)
+		}
 	}
-	return nil
+	return err
 }
 
 // Sweep removes the folder's unwanted files from every store that answers. It does this
 // node's own disk first, and whether or not ctx has ended.
 func (d Folder) Sweep(ctx context.Context, unwanted func(name string) bool) error {
-	entries, err := os.ReadDir(filepath.Dir(d.local("x")))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	var asking sync.Mutex
+	sweep := func(p place) error {
+		names, err := p.names(ctx, d.key)
+		asking.Lock()
+		names = slices.DeleteFunc(names, func(name string) bool { return !unwanted(name) })
+		asking.Unlock()
+		for i := 0; i < len(names) && err == nil; i++ {
+			err = p.remove(ctx, d.Key(names[i]))
+		}
+		return err
 	}
-	for _, e := range entries {
-		if !e.IsDir() && unwanted(e.Name()) {
-			err = errors.Join(err, d.Remove(ctx, "", e.Name()))
+	err := sweep(d.files.disk)
+	var others sync.WaitGroup
+	for _, p := range d.files.elsewhere() {
+		if ctx.Err() == nil {
+			others.Go(func() { _ = sweep(p) }) // a later sweep gets what this one misses
 		}
 	}
+	others.Wait()
 	return err
 }

@@ -17,13 +17,20 @@ const (
 	keepSegments = 16
 )
 
-// folder is one job's log. Each segment is named after the offset of its first line, and
+// folder is one part of a job's log. Each segment is named after the offset of its first line, and
 // holds the header and then lines. What follows the last line break is torn, and no line.
 type folder string
 
-func (d folder) path(first int64) string {
-	return filepath.Join(string(d), fmt.Sprintf("%020d.log", first))
+func segmentName(first int64) string { return fmt.Sprintf("%020d.log", first) }
+
+// numbered reads the name of a file such as a segment.
+func numbered(name, suffix string) (n int64, ok bool) {
+	digits, ok := strings.CutSuffix(name, suffix)
+	n, err := strconv.ParseInt(digits, 10, 64)
+	return n, ok && err == nil
 }
+
+func (d folder) path(first int64) string { return filepath.Join(string(d), segmentName(first)) }
 
 // segments lists their first offsets, in order.
 func (d folder) segments() ([]int64, error) {
@@ -33,8 +40,7 @@ func (d folder) segments() ([]int64, error) {
 	}
 	var firsts []int64
 	for _, f := range files {
-		digits, ours := strings.CutSuffix(f.Name(), ".log")
-		if first, err := strconv.ParseInt(digits, 10, 64); ours && err == nil {
+		if first, ok := numbered(f.Name(), ".log"); ok {
 			firsts = append(firsts, first)
 		}
 	}
@@ -47,19 +53,22 @@ func (d folder) load(first int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return linesOf(data, d.path(first))
+}
+
+func linesOf(data []byte, path string) ([]byte, error) {
 	data = data[:bytes.LastIndexByte(data, '\n')+1]
 	lines, ours := bytes.CutPrefix(data, []byte(header))
 	if !ours && len(data) > 0 {
-		return nil, fmt.Errorf("%s is damaged, or has a newer format than this Runnel reads", d.path(first))
+		return nil, fmt.Errorf("%s is damaged, or has a newer format than this Runnel reads", path)
 	}
 	return lines, nil
 }
 
-// read returns lines without a gap between them.
-func (d folder) read(from int64, limit int) (lines []string, next int64, err error) {
-	firsts, err := d.segments()
-	if err != nil {
-		return nil, 0, err
+// readSegments returns lines without a gap between them.
+func readSegments(firsts []int64, load func(first int64) ([]byte, error), from int64, limit int) (lines []string, next int64, err error) {
+	if limit <= 0 || limit > maxReadLines {
+		limit = maxReadLines
 	}
 	lines, next = []string{}, from
 	size := 0
@@ -70,7 +79,7 @@ func (d folder) read(from int64, limit int) (lines []string, next int64, err err
 		if first > next && len(lines) > 0 {
 			break
 		}
-		data, err := d.load(first)
+		data, err := load(first)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // dropped since it was listed
 		} else if err != nil {

@@ -1,7 +1,6 @@
 package joblog
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -23,21 +22,21 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func create(t *testing.T, s *Store) *Writer {
-	w, err := s.Create("job")
+func create(t *testing.T, s *store) *Writer {
+	w, err := s.create("job")
 	must(t, err)
 	t.Cleanup(func() { w.Close() })
 	return w
 }
 
-func read(t *testing.T, s *Store) []string {
-	lines, _, err := s.Read("job", 0, 0)
+func read(t *testing.T, s *store) []string {
+	p, err := s.read(t.Context(), "job", 0, 0, 0)
 	must(t, err)
-	return lines
+	return p.Lines
 }
 
 func TestLines(t *testing.T) {
-	s := Open(t.TempDir())
+	s := newStore(t.TempDir())
 	w := create(t, s)
 	log := w.Logger(hclog.Info)
 	log.Debug("hidden")
@@ -73,7 +72,7 @@ func TestOffsetsOutliveRestartsTornLinesAndDrops(t *testing.T) {
 	job := folder(filepath.Join(dir, "job"))
 	var total int64
 	for range 12 {
-		s := Open(dir)
+		s := newStore(dir)
 		w := create(t, s)
 		var text []byte
 		for range random.IntN(8000) + 1 {
@@ -93,8 +92,9 @@ func TestOffsetsOutliveRestartsTornLinesAndDrops(t *testing.T) {
 		must(t, f.Close())
 
 		for _, from := range []int64{0, random.Int64N(total), total - 1, total, total + 5} {
-			lines, next, err := s.Read("job", from, 2000)
+			p, err := s.read(t.Context(), "job", from, 2000, 0)
 			must(t, err)
+			lines, next := p.Lines, p.Next
 			first := max(from, firsts[0])
 			if next != max(first, min(first+2000, total)) || next-int64(len(lines)) != first {
 				t.Fatalf("from %d of %d..%d: %d lines, next %d", from, firsts[0], total, len(lines), next)
@@ -106,45 +106,15 @@ func TestOffsetsOutliveRestartsTornLinesAndDrops(t *testing.T) {
 			}
 		}
 	}
-	if strings.HasPrefix(read(t, Open(dir))[0], "0 ") {
+	if strings.HasPrefix(read(t, newStore(dir))[0], "0 ") {
 		t.Error("nothing was dropped")
-	}
-}
-
-func TestFollowSendsEachLineOnceAndEndsWithTheWriter(t *testing.T) {
-	s := Open(t.TempDir())
-	w := create(t, s)
-	ctx, cancel := context.WithCancel(t.Context())
-	_, _ = fmt.Fprintln(w, 0)
-	if err := s.Follow(ctx, "job", 0, func(int64, string) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
-		t.Errorf("a cancelled Follow: %v", err)
-	}
-	seen := make(chan struct{}, 1)
-	go func() {
-		for i := 1; i < 500; i++ {
-			_, _ = fmt.Fprintln(w, i)
-			<-seen
-		}
-		w.Close()
-	}()
-	next := int64(1)
-	must(t, s.Follow(t.Context(), "job", next, func(offset int64, line string) error {
-		if offset != next || line != fmt.Sprint(next) {
-			return fmt.Errorf("got %q at %d, want %d", line, offset, next)
-		}
-		next++
-		seen <- struct{}{}
-		return nil
-	}))
-	if next != 500 {
-		t.Errorf("it ended at %d", next)
 	}
 }
 
 func TestAFailingDiskFailsNobody(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "logs")
 	must(t, os.WriteFile(dir, nil, 0o600))
-	s := Open(dir)
+	s := newStore(dir)
 	w := create(t, s)
 	_, err := w.Write([]byte("a\nb\n"))
 	must(t, err)
@@ -156,16 +126,15 @@ func TestAFailingDiskFailsNobody(t *testing.T) {
 }
 
 func TestSweepSparesOpenLogs(t *testing.T) {
-	s := Open(t.TempDir())
+	s := newStore(t.TempDir())
 	w := create(t, s)
 	_, _ = w.Write([]byte("a\n"))
-	must(t, s.Sweep(func(string) bool { return false }))
+	must(t, s.remove("job"))
 	must(t, w.Close())
-	must(t, s.Sweep(func(id string) bool { return id == "job" }))
 	if !slices.Equal(read(t, s), []string{"a"}) {
 		t.Error("the log is gone")
 	}
-	must(t, s.Sweep(func(string) bool { return false }))
+	must(t, s.remove("job"))
 	if len(read(t, s)) > 0 {
 		t.Error("the log is still there")
 	}
@@ -173,7 +142,7 @@ func TestSweepSparesOpenLogs(t *testing.T) {
 
 func TestAnIDIsNoPath(t *testing.T) {
 	for _, id := range []string{"", "..", "../x", "a/b"} {
-		if _, _, err := Open(t.TempDir()).Read(id, 0, 0); err == nil {
+		if _, err := newStore(t.TempDir()).read(t.Context(), id, 0, 0, 0); err == nil {
 			t.Errorf("%q was taken", id)
 		}
 	}

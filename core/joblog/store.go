@@ -1,5 +1,3 @@
-// Package joblog keeps each job's log, during its run and after it. Lines are numbered
-// from 0, and keep their numbers when older ones are dropped.
 package joblog
 
 import (
@@ -11,45 +9,49 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync"
+	"time"
 )
 
-// A Read returns at most so much, whatever its limit.
+// A read returns at most so much, whatever its limit.
 const (
 	maxReadLines = 10_000
 	maxReadBytes = 4 << 20
 )
 
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
 
-// Store is a folder of logs. Its methods may be called at once.
-type Store struct {
+// store is this node's folder of parts. Its methods may be called at once.
+type store struct {
 	dir string
+	// closed is signalled when a writer ends.
+	closed chan struct{}
 
-	mu   sync.Mutex
-	live map[string]*Writer
+	mu        sync.Mutex
+	live      map[string]*Writer
+	unshipped map[string]bool
 }
 
-// Open returns the store in a folder, which is made when it is first needed.
-func Open(dir string) *Store { return &Store{dir: dir, live: map[string]*Writer{}} }
+func newStore(dir string) *store {
+	return &store{dir: dir, closed: make(chan struct{}, 1), live: map[string]*Writer{}, unshipped: map[string]bool{}}
+}
 
-func (s *Store) folder(jobID string) (folder, error) {
-	if !validID.MatchString(jobID) {
-		return "", fmt.Errorf("%q is not a job's id", jobID)
+func (s *store) folder(name string) (folder, error) {
+	if !validName.MatchString(name) {
+		return "", fmt.Errorf("%q is not the name of a job's log", name)
 	}
-	return folder(filepath.Join(s.dir, jobID)), nil
+	return folder(filepath.Join(s.dir, name)), nil
 }
 
-// Create opens a job's log for appending, and closes any writer that it had. It fails
-// only for a bad id: lines that the disk does not take are lost, and the log says so later.
-func (s *Store) Create(jobID string) (*Writer, error) {
-	dir, err := s.folder(jobID)
+// create opens a part for appending, and closes any writer that it had.
+func (s *store) create(name string) (*Writer, error) {
+	dir, err := s.folder(name)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{store: s, jobID: jobID, folder: dir}
+	w := &Writer{store: s, name: name, folder: dir}
 	s.mu.Lock()
-	before := s.live[jobID]
-	s.live[jobID] = w
+	before := s.live[name]
+	s.live[name] = w
 	s.mu.Unlock()
 	if before != nil {
 		_ = before.Close()
@@ -57,72 +59,82 @@ func (s *Store) Create(jobID string) (*Writer, error) {
 	return w, nil
 }
 
-func (s *Store) writer(jobID string) *Writer {
+func (s *store) writer(name string) *Writer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live[jobID]
+	return s.live[name]
 }
 
-// Read returns up to limit lines from an offset on, or from the oldest line that is kept,
-// and the offset to ask for next. So the first has the offset next-len(lines). A limit
-// of 0 means as many as one call gives. A job without a log has no lines.
-func (s *Store) Read(jobID string, from int64, limit int) (lines []string, next int64, err error) {
-	dir, err := s.folder(jobID)
+// page is some lines of a part, with no gap between them.
+type page struct {
+	Lines []string `json:"lines"`
+	// Next is the number of the line after them.
+	Next int64 `json:"next"`
+	// Open says that the part had a writer before they were read.
+	Open bool `json:"open"`
+	// Found is false if there is no trace of the part.
+	Found bool `json:"found"`
+}
+
+// read returns up to limit lines from a number on, or from the oldest line that is kept.
+// A limit of 0 means as many as one call gives. If there are none and the part has a
+// writer, it waits a while for news.
+func (s *store) read(ctx context.Context, name string, from int64, limit int, wait time.Duration) (page, error) {
+	dir, err := s.folder(name)
 	if err != nil {
-		return nil, from, err
+		return page{}, err
 	}
-	if limit <= 0 || limit > maxReadLines {
-		limit = maxReadLines
+	// Asking before reading means that no line can slip in between.
+	var changed <-chan struct{}
+	if w := s.writer(name); w != nil {
+		changed = w.changes()
 	}
-	lines, next, err = dir.read(max(from, 0), limit)
+	firsts, err := dir.segments()
 	if err != nil {
-		return nil, from, fmt.Errorf("read the log of %s: %w", jobID, err)
+		return page{}, err
 	}
-	return lines, next, nil
+	p := page{Open: changed != nil, Found: changed != nil || len(firsts) > 0}
+	if p.Lines, p.Next, err = readSegments(firsts, dir.load, from, limit); err != nil || len(p.Lines) > 0 || !p.Open || wait == 0 {
+		return p, err
+	}
+	select {
+	case <-changed:
+		return s.read(ctx, name, from, limit, 0)
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return p, nil
 }
 
-// Follow sends the lines from an offset on as they come. It returns once the log has no
-// writer and all is sent.
-func (s *Store) Follow(ctx context.Context, jobID string, from int64, send func(offset int64, line string) error) error {
-	for ctx.Err() == nil {
-		// Asking before reading means that no line can slip in between.
-		var changed <-chan struct{}
-		if w := s.writer(jobID); w != nil {
-			changed = w.changes()
-		}
-		lines, next, err := s.Read(jobID, from, 0)
-		if err != nil {
-			return err
-		}
-		for i, line := range lines {
-			if err := send(next-int64(len(lines)-i), line); err != nil {
-				return err
-			}
-		}
-		if from = next; len(lines) > 0 {
-			continue
-		}
-		if changed == nil {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
-}
-
-// Sweep removes the logs that keep does not want and that have no writer.
-func (s *Store) Sweep(keep func(jobID string) bool) error {
-	jobs, err := os.ReadDir(s.dir)
+// names lists the parts.
+func (s *store) names() (names []string, err error) {
+	entries, err := os.ReadDir(s.dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
 	}
-	for _, job := range jobs {
-		if id := job.Name(); job.IsDir() && !keep(id) && s.writer(id) == nil {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, id)))
+	for _, e := range entries {
+		if e.IsDir() && validName.MatchString(e.Name()) {
+			names = append(names, e.Name())
 		}
 	}
-	return err
+	return names, err
+}
+
+// remove drops a part, unless it has a writer.
+func (s *store) remove(name string) error {
+	dir, err := s.folder(name)
+	if err != nil || s.writer(name) != nil {
+		return err
+	}
+	s.mu.Lock()
+	delete(s.unshipped, name)
+	s.mu.Unlock()
+	return os.RemoveAll(string(dir))
+}
+
+// touch notes that a part has changed.
+func (s *store) touch(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unshipped[name] = true
 }

@@ -10,8 +10,8 @@ import (
 
 // Writer appends to one job's log. Its methods may be called at once, and never fail.
 type Writer struct {
-	store  *Store
-	jobID  string
+	store  *store
+	name   string
 	folder folder
 
 	mu      sync.Mutex
@@ -57,6 +57,7 @@ func (w *Writer) add(lines []byte) {
 	if n, err := w.write(lines); err != nil {
 		w.lost, w.cause = w.lost+bytes.Count(lines[n:], []byte{'\n'}), err
 	}
+	w.store.touch(w.name)
 	w.notify()
 }
 
@@ -103,7 +104,7 @@ func (w *Writer) changes() <-chan struct{} {
 	return changed
 }
 
-// Close ends the log, and with it every Follow. Later lines are dropped.
+// Close lets the followers of a job that has ended go. Later lines are dropped.
 func (w *Writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -113,10 +114,15 @@ func (w *Writer) Close() error {
 	w.closeTail()
 	w.closed = true
 	w.store.mu.Lock()
-	if w.store.live[w.jobID] == w {
-		delete(w.store.live, w.jobID)
+	if w.store.live[w.name] == w {
+		delete(w.store.live, w.name)
 	}
+	w.store.unshipped[w.name] = true
 	w.store.mu.Unlock()
+	select {
+	case w.store.closed <- struct{}{}:
+	default:
+	}
 	w.notify()
 	return nil
 }

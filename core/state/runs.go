@@ -50,6 +50,8 @@ type Run struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Halt is the wish that it end.
 	Halt Halt `json:"halt,omitzero"`
+	// Log says which nodes have written its log, in order.
+	Log []LogPart `json:"log,omitempty"`
 
 	Status    string            `json:"status"`
 	StartTime int64             `json:"startTime"`
@@ -132,6 +134,7 @@ func (s *State) endRun(f *Flow, run Run) {
 	if !f.LastRun.Is(run.JobID, run.Term) {
 		return
 	}
+	run.Log = f.LastRun.Log
 	f.LastRun, s.History = run, append(s.History, run)
 	ofFlow := func(r Run) bool { return r.Flow == run.Flow }
 	count := 0

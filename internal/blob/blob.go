@@ -65,3 +65,41 @@ func folderOf(prefix string) (string, error) {
 	}
 	return prefix[:i], checkKey(prefix[:i])
 }
+
+// Within returns the part of a store that lies in a folder.
+func Within(s Store, folder string) Store { return within{s, folder + "/"} }
+
+type within struct {
+	whole  Store
+	prefix string
+}
+
+func (w within) String() string { return w.whole.String() + "/" + strings.TrimSuffix(w.prefix, "/") }
+
+func (w within) Put(ctx context.Context, key string, r io.Reader) error {
+	return w.whole.Put(ctx, w.prefix+key, r)
+}
+
+func (w within) Open(ctx context.Context, key string, offset int64) (io.ReadCloser, error) {
+	return w.whole.Open(ctx, w.prefix+key, offset)
+}
+
+func (w within) Remove(ctx context.Context, key string) error {
+	return w.whole.Remove(ctx, w.prefix+key)
+}
+
+func (w within) List(ctx context.Context, prefix string, visit func(Object) error) error {
+	return w.whole.List(ctx, w.prefix+prefix, func(o Object) error {
+		o.Key = strings.TrimPrefix(o.Key, w.prefix)
+		return visit(o)
+	})
+}
+
+// Sizes returns the size of each object whose key starts with prefix.
+func Sizes(ctx context.Context, s Store, prefix string) (map[string]int64, error) {
+	sizes := map[string]int64{}
+	return sizes, s.List(ctx, prefix, func(o Object) error {
+		sizes[o.Key] = o.Size
+		return nil
+	})
+}

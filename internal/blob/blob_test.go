@@ -115,6 +115,7 @@ func TestFolder(t *testing.T) {
 	s := Folder(root)
 	wantOutage(t, s, "is it mounted")
 	contract(t, s)
+	contract(t, Within(s, "inner"))
 
 	crashed := filepath.Join(root, partial+"1")
 	must(t, os.WriteFile(crashed, nil, 0o600))

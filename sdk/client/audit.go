@@ -18,7 +18,9 @@ type AuditEvent struct {
 	Query    string   `json:"query"`
 	Reason   string   `json:"reason,omitempty"`
 	// Client is the caller's address.
-	Client    string `json:"client,omitempty"`
+	Client string `json:"client,omitempty"`
+	// Node took the request.
+	Node      string `json:"node,omitempty"`
 	Timestamp int64  `json:"timestamp"`
 }
 
@@ -33,7 +35,8 @@ type AuditFilter struct {
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 }
 
-// Audit returns the newest events that match, newest first. It is for admins.
+// Audit returns the newest events that match, newest first. It is for admins. Ahead of
+// them comes an audit:Unanswered for each node that could not be asked.
 func (c *Client) Audit(ctx context.Context, f AuditFilter) ([]AuditEvent, error) {
 	return ask[[]AuditEvent](ctx, c, http.MethodGet, "/admin/audit"+setFields(
 		map[string]string{"user": f.User, "table": f.Table, "action": f.Action, "q": f.Text},

@@ -134,7 +134,7 @@ type JobLog struct {
 
 func jobPath(id string) string { return "/v1/api/job/" + url.PathEscape(id) }
 
-// Log returns lines of a job's log from an offset, which counts lines.
+// Log returns lines of a job's log from an offset. Offsets count lines, and jump where the job has moved to another node.
 func (c *Client) Log(ctx context.Context, id string, from int64) (JobLog, error) {
 	return ask[JobLog](ctx, c, http.MethodGet, fmt.Sprintf("%s/log?from=%d", jobPath(id), from), nil)
 }
