@@ -71,6 +71,7 @@ func (a api) routes() *gin.Engine {
 	a.rejectRoutes()
 	a.jobRoutes()
 	a.auditRoutes()
+	a.storageRoutes()
 	a.lineageRoutes()
 	a.metricRoutes(requests)
 	a.sqlRoutes()

@@ -33,39 +33,32 @@ func Expired(key string, now time.Time) bool {
 	return len(parts) == 5 && expired(parts[2], now)
 }
 
-// Shipper sends one node's files to one store.
+// Shipper sends one node's files to one store. The zero value first finds out what that lacks.
 type Shipper struct {
-	log    *Log
-	to     blob.Store
-	prefix string
-	// sent holds the size of each piece that the store has, and seen when each day's file had changed.
+	// sent holds the size of each piece that the store has, and seen each day's file as it was then.
 	sent map[string]int64
 	seen map[string]fs.FileInfo
 }
 
-// ShipTo returns a shipper, which first finds out what the store lacks.
-func (l *Log) ShipTo(to blob.Store, node string) *Shipper {
-	return &Shipper{log: l, to: to, prefix: Prefix + url.PathEscape(node) + "/", seen: map[string]fs.FileInfo{}}
-}
-
 // Ship sends what is new. Calls must not overlap.
-func (s *Shipper) Ship(ctx context.Context) error {
+func (s *Shipper) Ship(ctx context.Context, l *Log, node string, to blob.Store) error {
+	prefix := Prefix + url.PathEscape(node) + "/"
 	if s.sent == nil {
-		sent, err := blob.Sizes(ctx, s.to, s.prefix)
+		sent, err := blob.Sizes(ctx, to, prefix)
 		if err != nil {
 			return err
 		}
-		s.sent = sent
+		s.sent, s.seen = sent, map[string]fs.FileInfo{}
 	}
-	days, err := s.log.folder.days()
+	days, err := l.folder.days()
 	for i := 0; i < len(days) && err == nil; i++ {
-		err = s.shipDay(ctx, days[i])
+		err = s.shipDay(ctx, l.folder, days[i], to, prefix)
 	}
 	return err
 }
 
-func (s *Shipper) shipDay(ctx context.Context, day string) error {
-	f, err := os.Open(s.log.folder.path(day))
+func (s *Shipper) shipDay(ctx context.Context, from folder, day string, to blob.Store, prefix string) error {
+	f, err := os.Open(from.path(day))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -87,9 +80,9 @@ func (s *Shipper) shipDay(ctx context.Context, day string) error {
 		_, _ = hash.Write(line)
 	}
 	for at := int64(0); at < info.Size(); at += pieceBytes {
-		key, size := fmt.Sprintf("%s%s/%08x/%08d", s.prefix, day, hash.Sum32(), at/pieceBytes), min(pieceBytes, info.Size()-at)
+		key, size := fmt.Sprintf("%s%s/%08x/%08d", prefix, day, hash.Sum32(), at/pieceBytes), min(pieceBytes, info.Size()-at)
 		if s.sent[key] < size {
-			if err := s.to.Put(ctx, key, io.NewSectionReader(f, at, size)); err != nil {
+			if err := to.Put(ctx, key, io.NewSectionReader(f, at, size)); err != nil {
 				return err
 			}
 			s.sent[key] = size

@@ -39,12 +39,12 @@ func (s *Service) RequireAdmin(ctx context.Context, who iam.Principal, action, r
 	return s.audit(ctx, who, audit.Event{Action: action, Resource: resource}, errorf(ErrForbidden, "only an admin may do this, and %s is none", who.User))
 }
 
-// Audit searches the audit log, for an admin.
+// Audit searches the audit logs of all nodes, for an admin.
 func (s *Service) Audit(ctx context.Context, who iam.Principal, filter audit.Filter) ([]audit.Event, error) {
 	if _, err := s.own(ctx, false); err != nil {
 		return nil, err
 	} else if err := s.RequireAdmin(ctx, who, "audit:Read", "audit"); err != nil {
 		return nil, err
 	}
-	return s.auditLog.Search(filter)
+	return s.auditLog.SearchAll(ctx, s.node, s.files.Shared(ctx), filter)
 }

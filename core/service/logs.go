@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"time"
 
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/iam"
@@ -10,14 +11,14 @@ import (
 )
 
 // logOf opens a run's log for appending on this node, in the run's present term.
-func (s *Service) logOf(run state.Run) (*joblog.Writer, error) { return s.jobLogs.Create(run.JobID) }
+func (s *Service) logOf(run state.Run) (*joblog.Writer, error) { return s.jobLogs.Create(run) }
 
 // JobLog is a part of a job's log.
 type JobLog struct {
 	Lines []string
 	// Next is the offset of the line after them.
 	Next int64
-	// Status was read before the lines, so once it is not RUNNING, they include the last.
+	// Status was read before the lines, so once it is not RUNNING, no more are written.
 	Status string
 }
 
@@ -27,10 +28,10 @@ func (s *Service) ReadLog(ctx context.Context, who iam.Principal, id string, fro
 	if err != nil {
 		return log, err
 	}
-	if log.Status = status.Status; s.executing(status) != nil {
+	text, err := s.jobLogs.Read(ctx, id, from, limit)
+	if log = (JobLog{text.Lines, text.Next, status.Status}); text.Open {
 		log.Status = engine.Running
 	}
-	log.Lines, log.Next, err = s.jobLogs.Read(id, from, limit)
 	return log, err
 }
 
@@ -39,5 +40,14 @@ func (s *Service) FollowLog(ctx context.Context, who iam.Principal, id string, f
 	if _, err := s.jobFor(ctx, who, id, "job:ReadLog", nil); err != nil {
 		return nil, err
 	}
-	return func(send func(int64, string) error) error { return s.jobLogs.Follow(ctx, id, from, send) }, nil
+	goesOn := func(run state.Run) bool { return run.Resumes() && s.background != nil && s.background.Err() == nil }
+	return func(send func(int64, string) error) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if s.background != nil {
+			// A job on another node would keep this one from shutting down.
+			defer context.AfterFunc(s.background, func() { time.AfterFunc(time.Second, cancel) })()
+		}
+		return s.jobLogs.Follow(ctx, id, from, goesOn, send)
+	}, nil
 }

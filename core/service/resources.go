@@ -151,6 +151,9 @@ func (s *Service) SaveResource(ctx context.Context, who iam.Principal, e Resourc
 		return out, err
 	}
 	n.close()
+	if err := s.keepsStorage(ctx, e.Registered); err != nil {
+		return out, err
+	}
 	saved := state.Resource{
 		Kind: e.Kind, Name: e.Name, Type: e.Type, Description: e.Description, MachineRole: e.MachineRole,
 		Shown: e.Properties.Shown(), Uses: n.bound.Uses, Revision: 1, Updated: time.Now().UnixMilli(),

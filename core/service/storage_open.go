@@ -25,7 +25,7 @@ func (s *Service) checkLocation(l state.Location) (state.Location, error) {
 	case l.Path != "" && !filepath.IsAbs(l.Path):
 		return l, fieldErrorf("path", "must be an absolute path")
 	case l.Path != "":
-		if _, err := (trust.Policy{Confined: true, Roots: []string{s.opts.DataDir}}).Resolve(l.Path); err == nil {
+		if isWithin(l.Path, s.opts.DataDir) {
 			return l, fieldErrorf("path", "must lie outside the data directory")
 		}
 		return state.Location{Path: filepath.Clean(l.Path)}, nil
@@ -39,6 +39,12 @@ func (s *Service) checkLocation(l state.Location) (state.Location, error) {
 	l.S3Prefix = "s3://" + path.Join(bucket, prefix)
 	_, _, err = s.s3Connection(l.ConnectionID)
 	return l, err
+}
+
+// isWithin reports whether a path leads to a folder or into it, by way of links too.
+func isWithin(name, folder string) bool {
+	_, err := trust.Policy{Confined: true, Roots: []string{folder}}.Resolve(name)
+	return err == nil
 }
 
 // openBlob returns the store at a location, with its connection as that is now. It sends no request.

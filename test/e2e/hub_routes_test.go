@@ -31,6 +31,7 @@ var rules = map[string]string{
 		GET /v1/api/job/{jobId}/rejects, GET /v1/api/job/{jobId}/metrics`,
 	"admin": `POST /admin/connections, PUT /admin/connections/{id}, DELETE /admin/connections/{id},
 		POST /admin/catalogs, PUT /admin/catalogs/{id}, DELETE /admin/catalogs/{id}, GET /admin/audit,
+		GET /admin/config/storage, POST /admin/config/storage, DELETE /admin/config/storage,
 		GET /admin/iam/users, POST /admin/iam/users, GET /admin/iam/users/{name}, DELETE /admin/iam/users/{name}, PUT /admin/iam/users/{name}/password,
 		GET /admin/iam/groups, POST /admin/iam/groups, GET /admin/iam/groups/{name}, DELETE /admin/iam/groups/{name},
 		GET /admin/iam/policies, POST /admin/iam/policies, GET /admin/iam/policies/{name}, PUT /admin/iam/policies/{name}, DELETE /admin/iam/policies/{name},
