@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/runnelhq/runnel/core/cluster"
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/service"
@@ -42,6 +43,7 @@ var classes = []struct {
 	{service.ErrUnauthorized, http.StatusUnauthorized, client.CodeUnauthorized},
 	{service.ErrForbidden, http.StatusForbidden, client.CodeForbidden},
 	{service.ErrUnreachable, http.StatusBadGateway, client.CodeUnreachable},
+	{files.ErrOutage, http.StatusBadGateway, client.CodeUnreachable},
 	{service.ErrInvalid, http.StatusBadRequest, client.CodeInvalid},
 	{service.ErrNotFound, http.StatusNotFound, client.CodeNotFound},
 	{service.ErrConflict, http.StatusConflict, client.CodeConflict},

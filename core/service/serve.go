@@ -11,6 +11,7 @@ func (s *Service) Serve(ctx context.Context) error {
 		return err
 	}
 	s.background, s.end = context.WithCancel(context.Background())
+	s.startStorage()
 	s.startWork()
 	return nil
 }

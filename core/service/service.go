@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -60,7 +61,7 @@ type Service struct {
 	node     *cluster.Node
 	key      *secret.Key
 	auditLog *audit.Log
-	jobLogs  *joblog.Store
+	jobLogs  *joblog.Logs
 	files    *files.Files
 	lineage  *lineage.Recorder
 	unlock   func() error
@@ -70,6 +71,7 @@ type Service struct {
 	end        context.CancelFunc
 	tasks      sync.WaitGroup
 	histories  histories
+	shipper    *shipper
 	work       work
 
 	mu        sync.Mutex
@@ -132,7 +134,7 @@ func (s *Service) Close() error {
 	if s.node == nil {
 		return nil
 	}
-	s.auditLog.Close()
+	s.closeStorage()
 	s.lineage.Close()
 	return errors.Join(s.node.Close(), s.unlock())
 }
@@ -143,7 +145,7 @@ func (s *Service) policyFor(reach flow.Reach) trust.Policy {
 	if !policy.Confined {
 		return trust.Policy{}
 	}
-	policy.Forbidden, policy.MachineRole = append([]string{dir}, policy.Forbidden...), reach.MachineRole
+	policy.Forbidden, policy.MachineRole = slices.Concat([]string{dir}, s.storageFolders(), policy.Forbidden), reach.MachineRole
 	if reach.Embedded {
 		policy.Exempt = []string{filepath.Join(dir, "catalog.db"), filepath.Join(dir, "warehouse")}
 	}

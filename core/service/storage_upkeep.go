@@ -30,15 +30,12 @@ var fileRules = files.Rules{
 	Spared: audit.Prefix,
 	Named: func(all *state.State, visit func(store, key string)) {
 		for _, f := range all.Flows {
-			engine.EachFile(f, func(folder []string, name string, store *string) {
-				visit(*store, path.Join(path.Join(folder...), name))
+			engine.EachFile(f, func(folder []string, name, store *string) {
+				visit(*store, path.Join(path.Join(folder...), *name))
 			})
 		}
 	},
 	Wanted: func(all *state.State) func(string) bool {
-		if all.Backup.Restoring() {
-			return func(string) bool { return true }
-		}
 		flows, logWanted, now := flowIDs(all), joblog.Wanted(all), time.Now()
 		return func(key string) bool {
 			switch top, rest, _ := strings.Cut(key, "/"); top + "/" {
@@ -83,7 +80,7 @@ func (s *Service) keepTidy(ctx context.Context, tidy func(context.Context) error
 	}
 	look := func() (now sign, flows map[string]bool) {
 		s.node.View(func(all *state.State) {
-			now, flows = sign{all.Generation, all.Storage.Revision, all.Backup.Restoring()}, flowIDs(all)
+			now, flows = sign{all.Generation, all.Storage.Revision, false}, flowIDs(all)
 		})
 		return now, flows
 	}
