@@ -29,6 +29,8 @@ type sinkFlow struct {
 	// decided is the last checkpoint decided, and pending is it until its commit is recorded.
 	decided sdk.Checkpoint
 	pending *sinkCheckpoint
+	// restored is the last checkpoint that the hub knew when its generation began.
+	restored sdk.Marker
 	// want is what the target holds with that checkpoint, and before what it held without.
 	want, before sinkRows
 	// reloaded holds the keys seen since ReloadBegin.
@@ -38,7 +40,8 @@ type sinkFlow struct {
 type sinkCheckpoint struct {
 	sdk.Checkpoint
 	batches []*sinkBatch
-	token   sdk.Token
+	// tokens holds those that are not empty.
+	tokens []sdk.Token
 }
 
 // newSinkFlow sets up a target. No process runs yet.
@@ -74,6 +77,11 @@ type sinkAttempt struct {
 // open starts the next epoch's process, with an empty scratch folder.
 func (f *sinkFlow) open() *sinkAttempt {
 	f.env.Task.Epoch++
+	return f.openTask(0, 1)
+}
+
+func (f *sinkFlow) openTask(index, count int) *sinkAttempt {
+	f.env.Task.Index, f.env.Task.Count = index, count
 	f.env.Scratch = f.t.tempDir()
 	a := &sinkAttempt{process: f.t.open(f.binary, f.settings, f.env), flow: f, epoch: f.env.Task.Epoch}
 	a.stream, a.cancel = context.WithCancel(f.t.ctx)
@@ -144,7 +152,7 @@ func (a *sinkAttempt) deliver(batches ...*sinkBatch) {
 
 // next makes the checkpoint that follows the last one decided.
 func (a *sinkAttempt) next(batches ...*sinkBatch) *sinkCheckpoint {
-	at := sdk.Checkpoint{Generation: a.flow.env.Task.Generation, Epoch: a.epoch, N: a.flow.decided.N + 1}
+	at := sdk.Checkpoint{Generation: a.flow.env.Task.Generation, Epoch: a.epoch, N: a.flow.decided.N + 1, Restored: a.flow.restored}
 	return &sinkCheckpoint{Checkpoint: at, batches: batches}
 }
 
@@ -163,21 +171,29 @@ func (a *sinkAttempt) steps(c *sinkCheckpoint) (steps []sinkStep) {
 		}
 	}
 	if name := map[sdk.SinkKind]string{sdk.Plain: "Flush", sdk.Staging: "Stage"}[f.plan.SinkKind]; name != "" {
-		add(name, func(context.Context) (err error) {
-			if err = a.openWriter(); err == nil {
-				c.token, err = a.writer.Stage(c.Checkpoint)
+		add(name, func(context.Context) error {
+			if err := a.openWriter(); err != nil {
+				return err
+			}
+			token, err := a.writer.Stage(c.Checkpoint)
+			if len(token) > 0 {
+				c.tokens = []sdk.Token{token}
 			}
 			return err
 		})
 	}
 	add("decide", func(context.Context) error {
-		f.decided, f.pending, f.before = c.Checkpoint, c, maps.Clone(f.want)
-		for _, b := range c.batches {
-			f.apply(b)
-		}
+		f.decide(c)
 		return nil
 	})
 	return append(steps, a.commit(c)...)
+}
+
+func (f *sinkFlow) decide(c *sinkCheckpoint) {
+	f.decided, f.pending, f.before = c.Checkpoint, c, maps.Clone(f.want)
+	for _, b := range c.batches {
+		f.apply(b)
+	}
 }
 
 // commit lists the calls that publish a decided checkpoint.
@@ -187,10 +203,10 @@ func (a *sinkAttempt) commit(c *sinkCheckpoint) []sinkStep {
 		return nil
 	case sdk.Staging:
 		return []sinkStep{{"Commit", c.N, func(ctx context.Context) error {
-			if len(c.token) == 0 {
+			if len(c.tokens) == 0 {
 				return nil
 			}
-			return a.Commit(ctx, c.Checkpoint, []sdk.Token{c.token})
+			return a.Commit(ctx, c.Checkpoint, c.tokens)
 		}}}
 	}
 	var tx *host.Transaction

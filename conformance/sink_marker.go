@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"maps"
 
 	"github.com/runnelhq/runnel/sdk"
@@ -44,7 +45,7 @@ func sinkKeepsMarkersApart(t *trial) {
 	}{
 		{"the flow is started fresh", func() { task.Incarnation, task.Epoch = newID(), 0 }},
 		{"another of its sinks writes to the target", func() { task.Node = "other" }},
-		{"the hub is restored from a backup", func() { task.Generation++ }},
+		{"the hub is restored from a backup", f.restore},
 	} {
 		a.Close()
 		t.step("%s, and counts from 1", round.what)
@@ -67,18 +68,65 @@ func sinkRefusesThePast(t *trial) {
 	held := maps.Clone(f.want)
 	f.decided, f.pending = old, nil
 	a = f.open()
+	a.wantAhead(sdk.Marker{N: c.N}, a.next(f.rows(5)), held)
+}
+
+// wantAhead takes a checkpoint to a target that is further on, and holds these rows.
+func (a *sinkAttempt) wantAhead(marker sdk.Marker, c *sinkCheckpoint, held sinkRows) {
+	t := a.t
 	// Without it, the hub could count up to the marker unawares, and have a checkpoint taken for done.
-	if want := (sdk.Marker{N: c.N}); a.Evolves() {
-		if got := a.describe().Marker; got != want {
-			t.failf("Target returned the marker %+v, and should return %+v", got, want)
+	if a.Evolves() {
+		if got := a.describe().Marker; got != marker {
+			t.failf("Target returned the marker %+v, and should return %+v", got, marker)
 		}
 	}
-	if err := a.try(a.steps(a.next(f.rows(5)))); err == nil {
-		t.failf("checkpoint %d met no error, though the target holds checkpoint %d: ask Checkpoint.In", old.N+1, c.N)
-	} else if !sdk.IsFatal(err) {
-		t.failf("the error is not fatal, so the hub would retry for ever: %v", err)
+	if err := a.try(a.steps(c)); err == nil {
+		t.failf("checkpoint %d met no error, though the target holds checkpoint %d: ask Checkpoint.In", c.N, marker.N)
+	} else if !errors.Is(err, sdk.ErrAhead) {
+		t.failf("the error is not ErrAhead (OUT_OF_RANGE), so the hub cannot offer the ways to go on: %v", err)
 	}
-	f.check(held)
+	a.flow.check(held)
+}
+
+// restore begins a generation at the last checkpoint decided. Its epochs have been used before.
+func (f *sinkFlow) restore() {
+	f.restored, f.pending = sdk.Marker{Generation: f.decided.Generation, N: f.decided.N}, nil
+	f.env.Task.Generation++
+	f.env.Task.Epoch = f.decided.Epoch
+}
+
+func sinkSurvivesRestore(t *trial) {
+	f, a := startSinkFlow(t)
+	restart := func() {
+		a.kill()
+		f.restore()
+		a = f.start()
+	}
+	a.kill()
+	a = f.start()
+	steps, _ := sinkSplit(a.steps(a.next(f.rows(5))), "decide")
+	a.run(steps)
+	t.step("the hub is restored from a backup that has the last commit, and stages the same epoch and number again")
+	restart()
+	a.deliver(f.rows(5))
+
+	backup := f.decided
+	a.kill()
+	a = f.start()
+	a.deliver(f.rows(5))
+	marker, held := sdk.Marker{Generation: f.decided.Generation, N: f.decided.N}, maps.Clone(f.want)
+	t.step("the hub is restored from a backup that lacks the last commit")
+	f.decided = backup
+	restart()
+	a.wantAhead(marker, a.next(f.rows(5)), held)
+
+	t.step("it tries again, and has counted beyond the marker")
+	a.kill()
+	f.decided, f.pending = backup, nil
+	a = f.start()
+	c := a.next(f.rows(5))
+	c.N = marker.N + 1
+	a.wantAhead(marker, c, held)
 }
 
 func sinkReadsPrevious(t *trial) {

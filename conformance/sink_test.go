@@ -32,7 +32,7 @@ func sinkToySuite(t *testing.T, kind, flaw string) Suite {
 
 func TestSoundSinksPass(t *testing.T) {
 	t.Parallel()
-	for kind, cases := range map[string]int{"plain": 9, "transactional": 17, "keyed": 20, "staging": 20} {
+	for kind, cases := range map[string]int{"plain": 10, "transactional": 19, "keyed": 22, "staging": 23} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			report := Test(t, sinkToySuite(t, kind, ""))
@@ -63,6 +63,13 @@ func TestBrokenSinksFail(t *testing.T) {
 		{"staging", "shows staged rows", "invisible", "should not be"},
 		{"staging", "counts its commits", "gaps", "twice"},
 		{"staging", "takes the past for done", "marker-ahead", "met no error"},
+		{"staging", "hides that it is ahead", "marker-ahead", "not ErrAhead"},
+		{"staging", "commits one token", "writers", "is missing"},
+		{"staging", "names no task", "writers", "twice"},
+		{"staging", "commits the past", "deposed-committer", "met no error"},
+		{"staging", "aborts later epochs", "deposed-committer", "is missing"},
+		{"staging", "names no generation", "restore", "should not be"},
+		{"staging", "forgives a restore", "restore", "met no error"},
 		{"staging", "aborts what is committed", "abort", "is missing"},
 		{"staging", "drops columns", "evolve", "with fewer columns"},
 		{"staging", "scans a part", "scan", "by Scan, row 1 is missing"},

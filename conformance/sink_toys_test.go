@@ -174,10 +174,17 @@ func (*sinkKeyedToy) Plan() sdk.Plan {
 // sinkStagingToy has every optional call.
 type sinkStagingToy struct{ sinkToy }
 
-const sinkStagedName = "staged-%d-%d-%s"
+const sinkStagedName = "staged-%d-%d-%d-%d-%s"
 
 func (s *sinkStagingToy) Write(_ context.Context, b sdk.SinkBatch) error {
-	s.file = fmt.Sprintf(sinkStagedName, s.env.Task.Epoch, b.Checkpoint, s.env.Task.MarkerKey())
+	task := s.env.Task
+	switch s.flaw {
+	case "names no task":
+		task.Index = 0
+	case "names no generation":
+		task.Generation = 0
+	}
+	s.file = fmt.Sprintf(sinkStagedName, task.Generation, task.Epoch, b.Checkpoint, task.Index, task.MarkerKey())
 	return s.dir.appendTo(s.file, sinkEntries(b))
 }
 
@@ -197,11 +204,18 @@ func (s *sinkStagingToy) Commit(_ context.Context, c sdk.Checkpoint, staged []sd
 	if err != nil {
 		return err
 	}
-	done, err := c.In(h.Markers[s.markerKey()])
-	if s.flaw == "takes the past for done" && err != nil {
+	if s.flaw == "forgives a restore" {
+		c.Restored = h.Markers[s.markerKey()]
+	}
+	switch done, err := c.In(h.Markers[s.markerKey()]); {
+	case s.flaw == "takes the past for done" && err != nil:
 		return nil
-	} else if done && s.flaw != "commits twice" || err != nil {
+	case s.flaw == "hides that it is ahead" && err != nil:
+		return sdk.Fatalf("%v", err)
+	case done && s.flaw != "commits twice" || err != nil && s.flaw != "commits the past":
 		return err
+	case s.flaw == "commits one token":
+		staged = staged[:1]
 	}
 	for _, token := range staged {
 		var name string
@@ -220,10 +234,11 @@ func (s *sinkStagingToy) Commit(_ context.Context, c sdk.Checkpoint, staged []sd
 func (s *sinkStagingToy) Abort(_ context.Context, last sdk.Checkpoint) error {
 	files, err := os.ReadDir(string(s.dir))
 	for _, file := range files {
-		var epoch, n uint64
+		var generation, epoch, n, index uint64
 		var key string
-		_, _ = fmt.Sscanf(file.Name(), sinkStagedName, &epoch, &n, &key)
-		if key == s.env.Task.MarkerKey() && epoch < s.env.Task.Epoch && (n > last.N || s.flaw == "aborts what is committed") {
+		_, _ = fmt.Sscanf(file.Name(), sinkStagedName, &generation, &epoch, &n, &index, &key)
+		earlier := generation == s.env.Task.Generation && (epoch < s.env.Task.Epoch || s.flaw == "aborts later epochs")
+		if key == s.env.Task.MarkerKey() && earlier && (n > last.N || s.flaw == "aborts what is committed") {
 			err = errors.Join(err, os.Remove(s.dir.path(file.Name())))
 		}
 	}

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net/url"
 
 	"github.com/jackc/pgx/v5"
@@ -23,6 +24,7 @@ type sink struct {
 	database   *pgx.ConnConfig
 	table, key string
 	conn       *pgx.Conn
+	began      sdk.Marker
 }
 
 func newSink(env *sdk.Env, c config) (*sink, error) {
@@ -41,19 +43,18 @@ func newSink(env *sdk.Env, c config) (*sink, error) {
 	return &sink{database: database, table: c.Table, key: env.Task.MarkerKey()}, nil
 }
 
-// Begin locks the marker's row, so that no other process can commit meanwhile.
-func (s *sink) Begin(ctx context.Context) (m sdk.Marker, err error) {
+// Begin locks nothing, since a process that froze would keep its successor waiting.
+func (s *sink) Begin(ctx context.Context) (_ sdk.Marker, err error) {
 	if s.conn, err = pgx.ConnectConfig(ctx, s.database); err != nil {
-		return m, err
+		return s.began, err
 	}
-	const lock = `INSERT INTO markers (key) VALUES ($1) ON CONFLICT (key) DO UPDATE SET key = $1 RETURNING generation, n`
-	if _, err = s.conn.Exec(ctx, "BEGIN"); err == nil {
-		err = s.conn.QueryRow(ctx, lock, s.key).Scan(&m.Generation, &m.N)
-	}
-	if err != nil {
+	const read = `INSERT INTO markers (key) VALUES ($1) ON CONFLICT (key) DO UPDATE SET key = $1 RETURNING generation, n`
+	err = s.conn.QueryRow(ctx, read, s.key).Scan(&s.began.Generation, &s.began.N)
+	_, begin := s.conn.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'")
+	if err = errors.Join(err, begin); err != nil {
 		s.Rollback(ctx)
 	}
-	return m, err
+	return s.began, err
 }
 
 func (s *sink) Write(ctx context.Context, b sdk.SinkBatch) error {
@@ -65,10 +66,12 @@ func (s *sink) Write(ctx context.Context, b sdk.SinkBatch) error {
 
 func (s *sink) Commit(ctx context.Context, m sdk.Marker) error {
 	defer s.conn.Close(ctx)
-	_, err := s.conn.Exec(ctx, "UPDATE markers SET generation = $1, n = $2 WHERE key = $3", m.Generation, m.N, s.key)
-	if err == nil {
-		_, err = s.conn.Exec(ctx, "COMMIT")
+	const swap = `UPDATE markers SET generation = $1, n = $2 WHERE key = $3 AND generation = $4 AND n = $5`
+	swapped, err := s.conn.Exec(ctx, swap, m.Generation, m.N, s.key, s.began.Generation, s.began.N)
+	if err != nil || swapped.RowsAffected() == 0 {
+		return errors.Join(errors.New("the marker was not moved, perhaps since another process has moved it"), err)
 	}
+	_, err = s.conn.Exec(ctx, "COMMIT")
 	return err
 }
 
