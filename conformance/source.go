@@ -25,6 +25,8 @@ var sourceCases = []testCase{
 		promise: "SIGKILL before or after any step of a new flow, even before its first checkpoint, loses and doubles nothing."},
 	{name: "kill-running", run: sourceKillRunning,
 		promise: "SIGKILL before or after any step of a flow that has run loses and doubles nothing."},
+	{name: "other-task", run: sourceReadsElsewhere, applies: planned(sourceSpreads),
+		promise: "Read works in a process that has had no Check and no Splits, and a task without splits emits no row and no lag."},
 	{name: "ack", applies: declares("ack"), run: sourceAck,
 		promise: "Ack is taken as Read starts, and after it has returned."},
 	{name: "lost-ack", applies: declares("ack"), run: sourceLostAck,

@@ -13,6 +13,8 @@ import (
 type sourceOptions struct {
 	unbounded bool
 	noAcks    bool
+	// elsewhere gives all splits to a second task.
+	elsewhere bool
 	// killAt is a point such as "before Emit".
 	killAt string
 }
@@ -23,7 +25,8 @@ type sourceOptions struct {
 type sourceAttempt struct {
 	*sourceFlow
 	sourceOptions
-	p *process
+	// p is the first task, and reader the one that has the splits.
+	p, reader *process
 	// now is what a checkpoint would hold, and cuts are those that were taken.
 	now  sourceCheckpoint
 	cuts []sourceCheckpoint
@@ -65,6 +68,10 @@ func (f *sourceFlow) start(o sourceOptions) *sourceAttempt {
 	f.env.Task.Epoch++
 	env, config := f.env, t.config(f.settings)
 	env.Bounded = !o.unbounded
+	if a.reader = a.p; o.elsewhere {
+		env.Task.Count = 2
+		a.reader = a.openSecondTask(config, env)
+	}
 	a.beside("Open", func(ctx context.Context) error {
 		plan, err := a.p.Plan(ctx, config)
 		if err != nil {
@@ -87,7 +94,7 @@ func (f *sourceFlow) start(o sourceOptions) *sourceAttempt {
 	t.step("Read (bounded: %t) with %d rows in the target, at %s", env.Bounded, len(a.now.rows), a.now.describe())
 	splits, calls, returned := make(chan sdk.Split), make(sourceCalls), make(chan error, 1)
 	a.splits, a.calls, a.returned = splits, calls, returned
-	go func() { returned <- a.p.Read(ctx, splits, calls) }()
+	go func() { returned <- a.reader.Read(ctx, splits, calls) }()
 	return a
 }
 
@@ -228,5 +235,6 @@ func (a *sourceAttempt) close() {
 		a.dead = true
 		a.cancel()
 		a.p.Close()
+		a.reader.Close()
 	}
 }

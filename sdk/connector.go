@@ -108,7 +108,8 @@ type Env struct {
 	Peek bool
 	// KeyedTargets is for [Env.Keyed].
 	KeyedTargets map[string]bool
-	// Scratch is a private folder. It outlives the process, but may be found empty.
+	// Scratch is a private folder. It outlives the process, but may be found empty, or as
+	// any earlier attempt left it, whatever its Index and Count were.
 	Scratch string
 	// DataDir is the hub's own folder, which a source must not take for input.
 	DataDir string
@@ -155,7 +156,7 @@ type Task struct {
 	Node string
 	// Generation rises when the hub is restored from a backup.
 	Generation uint64
-	// Epoch rises with every attempt.
+	// Epoch rises with every attempt. A new generation uses epochs again.
 	Epoch uint64
 	// Index counts from 0 to Count-1. A keyed sink gets the keys whose key.Owner it is.
 	Index, Count int
@@ -210,9 +211,11 @@ type Keyed struct {
 }
 
 // Checker is a source or sink that can test its config against the outside
-// system. The hub calls it at the start of every attempt, before anything else.
+// system. The hub calls it at the start of every attempt, before anything else: in
+// every task's sink, and in the first task's source.
 type Checker interface {
-	// Check changes nothing, and names what is wrong and how to fix it.
+	// Check names what is wrong and how to fix it. It changes nothing, but may end
+	// the sessions of the flow's earlier attempts.
 	Check(ctx context.Context) error
 }
 

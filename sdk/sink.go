@@ -26,7 +26,11 @@ const (
 // Each task's process is a writer: Write and Flush or Stage are called in
 // order, one at a time. The first task's process is also the committer: Target,
 // Evolve, Commit and Abort are called one at a time, but beside the writer's
-// calls, so the two sides must not share unguarded state.
+// calls, so the two sides must not share unguarded state. Every writer gets Abort too.
+//
+// Writers may be on different machines, and their number may change with every attempt.
+// None is told of a commit, but a barrier comes only once the checkpoint before it is
+// committed. A writer that has had no batch since its last barrier gets none.
 type Sink interface {
 	// Write takes a batch. It may buffer it, and may keep its record.
 	Write(ctx context.Context, b SinkBatch) error
@@ -66,7 +70,8 @@ type TransactionalSink interface {
 	Begin(ctx context.Context) (Marker, error)
 	// Commit publishes what was written and stores m, in one atomic step. It must
 	// fail if the marker is no longer the one that Begin returned: lock it there, or
-	// compare it here. A process that was taken for dead may wake at any point.
+	// compare it here. A process that was taken for dead may wake at any point, and until
+	// then its locks keep its successor waiting.
 	Commit(ctx context.Context, m Marker) error
 	// Rollback ends a transaction that Commit has not, also after Commit has failed.
 	Rollback(ctx context.Context)
@@ -78,9 +83,9 @@ type StagingSink interface {
 	// Stage makes everything written since the last Stage durable but invisible,
 	// and returns a token from which any process can commit it, or nil if there
 	// is nothing. Tokens outlive releases: write them with [EncodeState]. Staged
-	// names should carry the incarnation, epoch, N and task.
+	// names must differ by incarnation, generation, epoch, N and task.
 	Stage(ctx context.Context, c Checkpoint) (Token, error)
-	// Commit publishes what all the writers staged and, in the same atomic step,
+	// Commit publishes what all the writers staged, in their order, and, in the same atomic step,
 	// swaps the target's marker against the value that it read. The hub repeats
 	// it after a crash, perhaps in a new process, so it must ask [Checkpoint.In]
 	// first. Targets are atomic singly; a repeat finishes the rest.
@@ -149,8 +154,9 @@ type Target struct {
 
 // Aborter is a staging sink that cleans up after crashed attempts.
 type Aborter interface {
-	// Abort removes what earlier epochs staged for checkpoints after last. It is
-	// called before the first Write, once last is committed and those epochs can
-	// decide nothing more. It is only clean-up: an error is logged.
+	// Abort removes what earlier epochs of this generation staged for checkpoints
+	// after last. Every task gets it before any of them writes, once last is committed
+	// and those epochs can decide nothing more. It may run long after that, in a
+	// process that has been replaced. It is only clean-up: an error is logged.
 	Abort(ctx context.Context, last Checkpoint) error
 }

@@ -20,6 +20,9 @@ type Source interface {
 	// nil once it has closed and every split is finished or, if [Env.Bounded],
 	// has been read as far as it reached when it arrived.
 	//
+	// Every task reads its share of the splits, which may be none. Only the first
+	// gets the other calls, so Read must need nothing that Check or Splits has done.
+	//
 	// Without an Enumerator there is one split, whose first position is empty.
 	Read(ctx context.Context, splits <-chan Split, out Output) error
 }
@@ -64,7 +67,7 @@ type SourceBatch struct {
 	Skipped int64
 	// DataLossEvents counts gaps in the source that the user chose to pass over.
 	DataLossEvents int64
-	// Lag, if set, covers all the splits of this task.
+	// Lag, if set, covers all the splits of this task, and no others: the hub adds them up.
 	Lag *Lag
 	// Statuses holds those that have changed. They are checkpointed with the batch.
 	Statuses []DatasetStatus
@@ -147,7 +150,8 @@ type SplitsResult struct {
 type Acker interface {
 	// Ack says that everything before these positions is in the target. It runs
 	// beside Read, one call at a time, and may come after Read has returned. Acks
-	// can be lost or repeated, so nothing may wait for one.
+	// can be lost or repeated, so nothing may wait for one. The first task gets it,
+	// with the splits of all; one that has been replaced may get an old one late.
 	Ack(ctx context.Context, splits []Split) error
 }
 

@@ -320,3 +320,13 @@ func TestLongLines(t *testing.T) {
 	f.restart()
 	f.want("")
 }
+
+func TestPlanNamesOnlyALocalPath(t *testing.T) {
+	for path, want := range map[string][]string{"/data/in/**/*.jsonl": {"/data/in"}, "in.jsonl": {absolute("in.jsonl")}, "s3://bucket/in/": nil} {
+		s, err := build(map[string]any{"path": path}, &sdk.Env{})
+		must(t, err)
+		if plan := s.Plan(); !slices.Equal(plan.Paths, want) || plan.Partitioned {
+			t.Errorf("%s: got %+v, want the paths %q and no partitions", path, plan, want)
+		}
+	}
+}

@@ -91,6 +91,7 @@ func TestKafkasOwnNamesWorkAsProperties(t *testing.T) {
 	must(t, err)
 	equal(t, "settings", fmt.Sprintln(s.cluster.opts.seeds, s.groupID, s.reset), "[one:1 two:9092 [::1]:9092] g latest\n")
 	equal(t, "resources", fmt.Sprint(s.Plan().Resources), "[kafka://a kafka://b%]")
+	equal(t, "partitioned", s.Plan().Partitioned, true)
 }
 
 func TestUnusedPropertiesGetOneLogLine(t *testing.T) {

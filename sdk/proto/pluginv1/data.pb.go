@@ -507,7 +507,8 @@ func (x *Reject) GetDelete() bool {
 
 // The gRPC status of a failed call says what the hub does next:
 // INVALID_ARGUMENT is a wrong setting and carries this detail,
-// FAILED_PRECONDITION needs a person, and every other code is retried.
+// FAILED_PRECONDITION needs a person, OUT_OF_RANGE says that the outside
+// system is ahead of the hub, and every other code is retried.
 type FieldProblem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The setting's keys from the top of the plugin's config.
