@@ -10,6 +10,9 @@ var (
 	ErrUnavailable = errors.New("the cluster has no quorum")
 	// ErrDiskFull marks a write that was refused for want of room. It is also [ErrUnavailable].
 	ErrDiskFull = errorf(ErrUnavailable, "the disk is full")
+	// ErrMember refuses a lone node on the data directory of a cluster's member.
+	ErrMember = errors.New("it belongs to a member of a cluster, which cannot act alone. Start it with `runnel server` and its cluster flags, " +
+		"or reach the cluster with --server. If the other members are lost for good, run `runnel cluster recover`")
 	// ErrLeft is why a node stops that was asked to leave.
 	ErrLeft = errors.New("this node has left the cluster")
 

@@ -117,6 +117,11 @@ func (n *Node) unavailable() error { return errorf(ErrUnavailable, "%v", n.Err()
 // Leader returns the id of the leader that this node hears from, if any.
 func (n *Node) Leader() string { return n.era.Load().leader }
 
+// Serves reports whether requests can succeed here, as far as the node knows.
+func (n *Node) Serves() bool {
+	return n.Err() == nil && (n.lone() || n.Leader() != "" && n.store.room() == nil)
+}
+
 // Leads reports whether this node is the leader, as far as it knows.
 func (n *Node) Leads() bool {
 	e := n.era.Load()

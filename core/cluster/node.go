@@ -142,8 +142,7 @@ func (n *Node) startAlone(ctx context.Context) error {
 	if err := n.startRaft(config, transport); err != nil {
 		return err
 	} else if !n.alone() {
-		return errors.New("it belongs to a member of a cluster, which cannot act alone. Start it with `runnel server` and its cluster flags, " +
-			"or reach the cluster with --server. If the other members are lost for good, run `runnel cluster recover`")
+		return ErrMember
 	}
 	ctx, cancel := within(ctx, n.life)
 	defer cancel()
