@@ -77,6 +77,7 @@ func (a api) routes() *gin.Engine {
 	a.sqlRoutes()
 	a.resourceRoutes()
 	a.iamRoutes()
+	a.clusterRoutes()
 	return router
 }
 
@@ -104,7 +105,7 @@ func (a api) statusRoutes() {
 		return Health{"UP", a.Version}, nil
 	})
 	handle(a, route{"GET /admin/ready", "ready", "Say whether the server takes work; 503 if not", open}, func(context.Context, iam.Principal, *none) (Health, error) {
-		if err := a.hub.Ready(); err != nil {
+		if !a.hub.InService() {
 			return Health{}, &Error{status: http.StatusServiceUnavailable, failure: failure{Message: "the server is not taking work", Code: client.CodeBusy}}
 		}
 		return Health{"READY", a.Version}, nil

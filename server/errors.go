@@ -40,6 +40,7 @@ var classes = []struct {
 	status int
 	code   string
 }{
+	{cluster.ErrUnavailable, http.StatusServiceUnavailable, client.CodeUnavailable},
 	{service.ErrUnauthorized, http.StatusUnauthorized, client.CodeUnauthorized},
 	{service.ErrForbidden, http.StatusForbidden, client.CodeForbidden},
 	{service.ErrUnreachable, http.StatusBadGateway, client.CodeUnreachable},
@@ -81,6 +82,8 @@ func refusal(err error) *Error {
 	}
 	if e.status == http.StatusUnauthorized {
 		e.headers = http.Header{"Www-Authenticate": {`Bearer realm="runnel"`}}
+	} else if e.status == http.StatusServiceUnavailable {
+		e.headers = http.Header{"Retry-After": {"1"}}
 	}
 	return e
 }

@@ -116,10 +116,10 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 		c := humagin.Unwrap(ctx)
 		c.Request = c.Request.WithContext(service.WithClient(c.Request.Context(), a.addressOf(c.Request)))
 		var who iam.Principal
-		var err error
+		err := a.sync(c.Request.Context(), r)
 		if a.Local {
 			who = iam.Local
-		} else if r.access != open {
+		} else if err == nil && r.access != open {
 			who, err = a.authenticate(c.Request)
 		}
 		if err == nil && r.access == admin {
@@ -147,6 +147,18 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 		c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), whoKey{}, who))
 		next(ctx)
 	}
+}
+
+// sync lets a request see every change that was answered before it came, on whichever node.
+func (a api) sync(ctx context.Context, r route) error {
+	switch r.id {
+	case "health", "ready", "metrics", "openapi":
+		return nil
+	case "getTopology", "listMasters", "listWorkers", "getNodeLog":
+		a.hub.SyncIfAble(ctx)
+		return nil
+	}
+	return a.hub.Sync(ctx)
 }
 
 // checkBody refuses a body that is too long, or that a route would pass over.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -14,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/secret"
 	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/sdk/host"
@@ -28,6 +30,7 @@ type serverFlags struct {
 	listen, config  string
 	tlsCert, tlsKey string
 	signIn          signInFlags
+	cluster         clusterFlags
 }
 
 func serverCommand(h *hub) *cobra.Command {
@@ -56,6 +59,7 @@ func serverCommand(h *hub) *cobra.Command {
 	flags.StringSliceVar(&f.Trust.Allow, "allow-address", nil, "an IP `address`, CIDR or host that flows may reach, and then no other; may be repeated")
 	flags.StringSliceVar(&f.Trust.Deny, "deny-address", nil, "an IP `address`, CIDR or host that flows may not reach; may be repeated")
 	f.signIn.add(flags)
+	f.cluster.add(flags)
 	return cmd
 }
 
@@ -98,14 +102,25 @@ func (f *serverFlags) open(log hclog.Logger) (l net.Listener, opts server.Option
 	return l, opts, nil
 }
 
+// begin returns once the hub takes work.
+func begin(ctx context.Context, s *service.Service) error {
+	if err := secure(ctx, s); err != nil {
+		return err
+	}
+	return s.Serve(ctx)
+}
+
 func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if f.Log, err = h.logger(os.Stderr); err != nil {
+	f.LogTail = &cluster.LogTail{}
+	if f.Log, err = h.logger(io.MultiWriter(f.LogTail, os.Stderr)); err != nil {
 		return err
 	} else if err := errors.Join(f.confine(), f.OpenLineage.Check()); err != nil {
 		return usageError{err}
 	} else if f.OIDC, err = f.signIn.provider(); err != nil {
+		return usageError{err}
+	} else if f.Cluster, err = f.cluster.config(); err != nil {
 		return usageError{err}
 	}
 	log := f.Log
@@ -121,9 +136,13 @@ func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 	}
 	defer func() { _ = s.Close() }()
 	dataDir, _ := filepath.Abs(h.dataDir) // it has worked before
-	if err := secure(ctx, s); err != nil {
-		return err
-	} else if err := s.Serve(ctx); err != nil {
+	// A lone node is ready in a moment, so its callers may as well wait. A member says what it waits for.
+	if f.Cluster == nil {
+		err = begin(ctx, s)
+	} else {
+		err = s.Open(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	drain, hurry := context.WithCancel(ctx)
@@ -135,12 +154,33 @@ func serve(ctx context.Context, h *hub, f serverFlags) (err error) {
 	}
 	defer stopOwner()
 	defer server.Serve(l, s, opts)()
+	if f.Cluster != nil {
+		waiting, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		err := begin(waiting, s)
+		interrupted := waiting.Err() != nil
+		if stop(); err != nil && interrupted {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 	if os.Getenv("RUNNEL_MASTER_KEY") == "" {
 		log.Info("secrets cannot be read without the master key, so save a copy of it", "file", filepath.Join(dataDir, secret.KeyFile))
 	}
 	log.Info("listening", "url", map[bool]string{false: "http://", true: "https://"}[opts.TLS != nil]+l.Addr().String(), "dataDir", dataDir)
 
-	<-signals
+	ended, cause := s.Ended()
+	select {
+	case <-signals:
+	case <-ended:
+		hurry()
+		s.Shutdown(drain)
+		if errors.Is(cause(), cluster.ErrLeft) {
+			log.Info(cause().Error())
+			return nil
+		}
+		return cause()
+	}
 	log.Info("stopping after a last checkpoint of each flow; interrupt again to exit at once")
 	go func() {
 		// timeout(1) signals the process and then its group, which is one wish to stop.

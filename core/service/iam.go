@@ -29,9 +29,9 @@ type User struct {
 // Secure comes before [Service.Serve]. It changes over from an old master key, if one is given,
 // and makes the first user, if there is none. Given no password for that, it returns one.
 func (s *Service) Secure(ctx context.Context, password, oldMasterKey string) (generated string, err error) {
-	if _, err := s.own(ctx, true); err != nil {
+	if err := s.enter(ctx); err != nil {
 		return "", err
-	} else if err := s.changeMasterKey(ctx, oldMasterKey); err != nil {
+	} else if err := s.withQuorum(ctx, func() error { return s.changeMasterKey(ctx, oldMasterKey) }); err != nil {
 		return "", err
 	} else if err := s.checkMasterKey(); err != nil {
 		return "", err
@@ -48,11 +48,18 @@ func (s *Service) Secure(ctx context.Context, password, oldMasterKey string) (ge
 	if err != nil {
 		return "", err
 	}
-	// From here on, the state knows its master key.
-	if _, _, err := s.versionInUse(); err != nil {
+	err = s.withQuorum(ctx, func() error {
+		// From here on, the state knows its master key.
+		if _, _, err := s.versionInUse(); err != nil {
+			return err
+		}
+		return s.applyCommand(ctx, state.Command{IAM: &state.IAMCommand{Name: FirstUser, FirstAdmin: u}})
+	})
+	// Of nodes that start at once, one makes the admin.
+	if made, _ := s.storedUser(ctx, FirstUser); err != nil || made.ID != u.ID {
 		return "", err
 	}
-	return generated, s.changeIAM(ctx, iam.Local, "iam:CreateUser", "user:"+FirstUser, state.IAMCommand{Name: FirstUser, FirstAdmin: u})
+	return generated, s.audit(ctx, iam.Local, audit.Event{Action: "iam:CreateUser", Resource: "user:" + FirstUser}, nil)
 }
 
 func (s *Service) newUser(ctx context.Context, field, password string) (*state.User, error) {

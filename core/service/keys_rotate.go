@@ -182,5 +182,8 @@ func (s *Service) changeMasterKey(ctx context.Context, oldMaster string) error {
 	}
 	s.opts.Log.Info("the master key is changed; RUNNEL_OLD_MASTER_KEY is no longer needed")
 	ref, _ := s.keyInUse()
-	return s.RotateKey(ctx, iam.Local, ref.Key)
+	if err := s.RotateKey(ctx, iam.Local, ref.Key); !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return nil // another node has just done the same
 }

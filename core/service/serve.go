@@ -5,7 +5,7 @@ import "context"
 // Serve makes the hub a server: it takes over its data directory, and takes up the
 // runs that it is given. Call it before any use case, and Shutdown at the end.
 func (s *Service) Serve(ctx context.Context) error {
-	if _, err := s.own(ctx, true); err != nil {
+	if err := s.enter(ctx); err != nil {
 		return err
 	} else if err := s.checkMasterKey(); err != nil {
 		return err
@@ -13,6 +13,11 @@ func (s *Service) Serve(ctx context.Context) error {
 	s.background, s.end = context.WithCancel(context.Background())
 	s.startStorage()
 	s.startWork()
+	if s.opts.Cluster != nil {
+		s.node.Compact() // so that admins can sign in to see the topology, should the next start find no quorum
+		s.spawn(func() { s.leaveWhenAsked(s.background) })
+	}
+	s.serving.Store(true)
 	return nil
 }
 
@@ -38,6 +43,10 @@ func (s *Service) Ready() error {
 
 // Shutdown hands every run on after a last checkpoint, or without one once ctx ends.
 func (s *Service) Shutdown(ctx context.Context) {
+	if !s.serving.Load() {
+		return
+	}
+	s.node.Resign()
 	s.stopWork(ctx)
 	s.mu.Lock()
 	s.closing = true

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -43,6 +44,10 @@ type Options struct {
 	OpenLineage lineage.Endpoint
 	// OIDC, if set, signs users in.
 	OIDC *iam.Provider
+	// Cluster, if set, makes a server a member of one. The hub fills in its key.
+	Cluster *cluster.Config
+	// LogTail, if set, holds the end of a server's Log.
+	LogTail *cluster.LogTail
 }
 
 // Service is a hub. It takes over its data directory only when a use case first
@@ -69,6 +74,7 @@ type Service struct {
 	// background lives from Serve to Shutdown. It is nil in a hub that is no server.
 	background context.Context
 	end        context.CancelFunc
+	serving    atomic.Bool
 	tasks      sync.WaitGroup
 	histories  histories
 	shipper    *shipper
@@ -114,10 +120,7 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.key, err = secret.Load(s.opts.MasterKey, dir); err != nil {
-		return nil, errors.Join(err, unlock())
-	}
-	node, err := cluster.Open(ctx, filepath.Join(dir, "raft"), s.opts.Log)
+	node, err := s.openNode(ctx)
 	if err != nil {
 		return nil, errors.Join(err, unlock())
 	}

@@ -82,6 +82,8 @@ const (
 	// CodeChoice refuses an edit until it says what becomes of saved positions.
 	CodeChoice = "choice_needed"
 	CodeBusy   = "busy"
+	// CodeUnavailable is a cluster that cannot serve the request now. Try again, on any node.
+	CodeUnavailable = "unavailable"
 	// CodeUnreachable is an outage of a source or target.
 	CodeUnreachable = "unreachable"
 	CodeFailed      = "failed"

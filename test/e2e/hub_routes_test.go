@@ -22,7 +22,7 @@ var rules = map[string]string{
 		POST /v1/api/job/submit, GET /v1/api/job/list, GET /admin/jobs, GET /admin/jobs/history,
 		GET /admin/connections, GET /admin/connections/{id}, GET /admin/connections/{id}/datasets, POST /admin/connections/test,
 		GET /admin/catalogs, GET /admin/catalogs/{id}, GET /admin/catalogs/{id}/datasets, POST /admin/catalogs/test,
-		GET /admin/lineage/graph, GET /admin/lineage/columns, GET /admin/lineage/impact`,
+		GET /admin/cluster/maintenance, GET /admin/lineage/graph, GET /admin/lineage/columns, GET /admin/lineage/impact`,
 	"owner": `GET /v1/api/flows/{name}, PUT /v1/api/flows/{name}, DELETE /v1/api/flows/{name},
 		POST /v1/api/flows/{name}/start, POST /v1/api/flows/{name}/stop, POST /v1/api/flows/{name}/replay,
 		POST /v1/api/flows/{name}/resnapshot, POST /v1/api/flows/{name}/verify, GET /v1/api/flows/{name}/runs,
@@ -36,6 +36,8 @@ var rules = map[string]string{
 		GET /admin/iam/groups, POST /admin/iam/groups, GET /admin/iam/groups/{name}, DELETE /admin/iam/groups/{name},
 		GET /admin/iam/policies, POST /admin/iam/policies, GET /admin/iam/policies/{name}, PUT /admin/iam/policies/{name}, DELETE /admin/iam/policies/{name},
 		POST /admin/iam/add-user-to-group, POST /admin/iam/remove-user-from-group, POST /admin/iam/attach-group-policy, POST /admin/iam/detach-group-policy,
+		GET /admin/cluster, GET /admin/nodes/masters, GET /admin/nodes/workers, POST /admin/cluster/maintenance, GET /admin/cluster/nodes/{node}/log,
+		POST /admin/cluster/nodes/{node}/drain, POST /admin/cluster/nodes/{node}/undrain, POST /admin/cluster/nodes/{node}/leave, DELETE /admin/cluster/nodes/{node},
 		GET /admin/kms/list, GET /admin/kms/status/{keyId}, POST /admin/kms/create, POST /admin/kms/rotate/{keyId}, POST /admin/kms/use/{keyId}`,
 }
 

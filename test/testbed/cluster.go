@@ -145,9 +145,9 @@ func (n *Node) Launch() {
 		"server", "--data-dir", n.DataDir, "--listen", strings.TrimPrefix(n.URL, "http://"), "--node-id", n.Name,
 		"--cluster-listen", n.listen, "--advertise", n.Address, "--join", strings.Join(join, ","), "--bootstrap-expect", strconv.Itoa(n.Expect),
 	}, opts.Flags, n.Flags)...)
-	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RUNNEL_") }), []string{
-		"RUNNEL_JOIN_TOKEN=" + JoinToken, "RUNNEL_MASTER_KEY=" + MasterKey, "RUNNEL_ADMIN_PASSWORD=" + AdminPassword, "AWS_EC2_METADATA_DISABLED=true",
-	}, opts.Env, n.Env)
+	cmd.Env = Env(slices.Concat([]string{
+		"RUNNEL_JOIN_TOKEN=" + JoinToken, "RUNNEL_MASTER_KEY=" + MasterKey, "RUNNEL_ADMIN_PASSWORD=" + AdminPassword,
+	}, opts.Env, n.Env)...)
 	log, err := os.OpenFile(n.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		t.Fatal(err)
