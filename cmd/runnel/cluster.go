@@ -49,7 +49,7 @@ func clusterCommand(h *hub) *cobra.Command {
 			return err
 		})
 	log.Flags().IntVar(&lines, "lines", 200, "how many, up to 2000")
-	cmd.AddCommand(clusterStatusCommand(h, asJSON), log, maintenanceCommand(h, asJSON), recoverCommand(h),
+	cmd.AddCommand(clusterStatusCommand(h, asJSON), log, maintenanceCommand(h, asJSON), recoverCommand(h), storageCommand(h, asJSON),
 		onNode("drain", "Move a node's work to others, and wait for that", "Node %s is drained. It takes no work until `runnel cluster undrain`.", drainNode),
 		onNode("undrain", "Let a drained node take work again", "Node %s takes work again.",
 			func(ctx context.Context, c *client.Client, name string) (client.Node, error) {

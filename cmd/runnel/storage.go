@@ -12,9 +12,9 @@ import (
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
-func storageCommand(h *hub) *cobra.Command {
+func storageCommand(h *hub, asJSON *bool) *cobra.Command {
 	var to client.StorageLocation
-	var reset, asJSON bool
+	var reset bool
 	cmd := &cobra.Command{
 		Use:   "storage",
 		Short: "Show or change where the cluster keeps spools, rejects and logs",
@@ -27,7 +27,6 @@ func storageCommand(h *hub) *cobra.Command {
 	flags.StringVar(&to.S3Prefix, "s3-prefix", "", "where in S3, as a `URL` such as s3://bucket/runnel")
 	flags.StringVar(&to.Path, "path", "", "a shared `folder` that every node has at this path")
 	flags.BoolVar(&reset, "default", false, "go back to each node's data directory")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return h.command(cmd, func(ctx context.Context, c *client.Client, _ []string) (err error) {
 		var now client.Storage
 		switch set := to != (client.StorageLocation{}); {
@@ -42,7 +41,7 @@ func storageCommand(h *hub) *cobra.Command {
 		}
 		if err != nil {
 			return err
-		} else if asJSON {
+		} else if *asJSON {
 			return printJSON(now)
 		}
 		printStorage(now)
