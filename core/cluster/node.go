@@ -31,8 +31,8 @@ import (
 
 const (
 	loneName = "local"
-	// A lone voter hears from nobody, so it need not wait long to elect itself.
-	loneTimeout = 5 * time.Millisecond
+	// A leader wakes this often to check its lease, even when it is alone and idle.
+	loneTimeout = time.Second
 	// snapshotEvery bounds both a lone node's log and the replay at its start.
 	snapshotEvery = 256
 )
@@ -136,13 +136,19 @@ func (n *Node) startAlone(ctx context.Context) error {
 	}
 	n.openPort()
 	config := n.raftConfig()
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = loneTimeout, loneTimeout, loneTimeout
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = 2*loneTimeout, 2*loneTimeout, loneTimeout
 	config.SnapshotThreshold, config.TrailingLogs = snapshotEvery, 0
 	_, transport := raft.NewInmemTransport(raft.ServerAddress(n.id))
 	if err := n.startRaft(config, transport); err != nil {
 		return err
 	} else if !n.alone() {
 		return ErrMember
+	}
+	// A lone voter hears from nobody, so it need not wait. A shortened timeout makes it stand for election at once.
+	sooner := n.raft().ReloadableConfig()
+	sooner.HeartbeatTimeout = loneTimeout
+	if err := n.raft().ReloadConfig(sooner); err != nil {
+		return err
 	}
 	ctx, cancel := within(ctx, n.life)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/runnelhq/runnel/core/files"
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/operator"
 	"github.com/runnelhq/runnel/core/state"
@@ -118,9 +120,21 @@ func (w *world) start(spec string, untilIdle bool) *Run {
 			w.t.Fatal(err)
 		}
 	}
-	r := Open(Options{Spec: s, Store: w, Launcher: w, DataDir: w.dir, UntilIdle: untilIdle, Log: hclog.NewNullLogger(), Console: io.Discard})
+	opts := w.options()
+	opts.UntilIdle = untilIdle
+	r := Open(opts, "id", run)
 	r.firstDelay = time.Microsecond
 	return r
+}
+
+func (w *world) options() Options {
+	return Options{Spec: w.spec, Store: w, Launcher: w, DataDir: w.dir, Files: files.Local(w.dir), Log: hclog.NewNullLogger(), Console: io.Discard}
+}
+
+// files lists those in a folder of the flow.
+func (w *world) files(folder ...string) []string {
+	found, _ := filepath.Glob(filepath.Join(w.dir, FlowsFolder, "id", filepath.Join(folder...), "*"))
+	return found
 }
 
 // background executes a run, and returns the function that stops it.
@@ -359,7 +373,9 @@ func (s *fakeSink) Commit(ctx context.Context, c sdk.Checkpoint, staged []sdk.To
 		if done, err := c.In(s.target.markers[s.task.MarkerKey()]); done || err != nil {
 			return err
 		}
-		s.target.rows = append(s.target.rows, strings.Fields(string(staged[0]))...)
+		for _, token := range staged {
+			s.target.rows = append(s.target.rows, strings.Fields(string(token))...)
+		}
 		s.target.markers[s.task.MarkerKey()] = sdk.Marker{Generation: c.Generation, N: c.N}
 		s.target.commits++
 		return nil

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,7 +118,7 @@ func TestARejectIsReplayedOnceAndNeverOverANewerValue(t *testing.T) {
 			slices.Sort(reported)
 			slices.Sort(rejected)
 			same(t, "error sink", reported, rejected)
-			if files, _ := os.ReadDir(r.rejects.dir); len(files) > 0 || len(w.state.Flows["f"].Rejects) > 0 {
+			if files := w.files(rejectsFolder); len(files) > 0 || len(w.state.Flows["f"].Rejects) > 0 {
 				t.Fatalf("left in the log: %v", files)
 			}
 			if c := w.state.Flows["f"].Pipelines[flow.SinkID].Counts; c.Processed != int64(len(before)) || c.TotalRejected() != int64(len(rejected)) {
@@ -184,7 +183,7 @@ func TestAReplaySaysWhatBecameOfEachRecord(t *testing.T) {
 
 	w.records, w.visible = append(w.records, topicRecord{key: 9}), len(w.records)+1
 	w.run()
-	if files, _ := filepath.Glob(filepath.Join(r.dir, "trail", "*", "*")); len(files) > 0 {
+	if files := w.files(trailFolder, "*"); len(files) > 0 {
 		t.Fatalf("keys are recorded though no reject is kept: %v", files)
 	}
 }
@@ -297,7 +296,7 @@ func TestASourceThatCannotDecodeAgainIsNamed(t *testing.T) {
 	w.bad = func(id int64) bool { return id == 2 }
 	r := w.start("", true)
 	err := r.Execute(t.Context())
-	tally, replayErr := Replay(t.Context(), r.opts)
+	tally, replayErr := Replay(t.Context(), r.opts, r.id, r.Status().Run)
 	if err := errors.Join(err, replayErr); err != nil || tally.Held[heldUndecodable+" (plugin source)"] != 1 {
 		t.Fatalf("%+v, %v", tally, err)
 	}

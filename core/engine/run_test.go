@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -39,7 +38,7 @@ func same(t *testing.T, what string, got, want []string) {
 
 func payloads(t *testing.T, r *Run) (out []string) {
 	t.Helper()
-	err := r.Rejects().Each(func(e Entry) error {
+	err := r.Rejects().Each(t.Context(), func(e Entry) error {
 		payload, err := io.ReadAll(e.Payload)
 		out = append(out, string(payload))
 		return err
@@ -87,10 +86,10 @@ func TestEachRowAndRejectArrivesOnceWhateverFails(t *testing.T) {
 					t.Fatalf("the %s counts %+v", what, c)
 				}
 			}
-			if spools, _ := filepath.Glob(filepath.Join(r.dir, "spool", flow.SinkID, "*")); len(spools) > 0 {
+			if spools := w.files(spoolFolder, flow.SinkID); len(spools) > 0 {
 				t.Fatalf("left behind: %v", spools)
 			}
-			if files, _ := os.ReadDir(r.rejects.dir); len(files) != len(w.state.Flows["f"].Rejects) {
+			if files := w.files(rejectsFolder); len(files) != len(w.state.Flows["f"].Rejects) {
 				t.Fatalf("%d files for %d segments", len(files), len(w.state.Flows["f"].Rejects))
 			}
 		})
@@ -227,13 +226,13 @@ func TestAFullLogOfRejects(t *testing.T) {
 		var seen []string
 		w.await("the end", func() bool {
 			ended, through := r.Status().Status != Running, r.Rejects().End()
-			err := r.Rejects().Each(func(e Entry) error {
+			err := r.Rejects().Each(t.Context(), func(e Entry) error {
 				if payload, _ := io.ReadAll(e.Payload); e.after.Whole+uint64(min(e.after.Records, 1)) <= through {
 					seen = append(seen, string(payload))
 				}
 				return nil
 			})
-			if _, dropped := r.Rejects().Drop(through); errors.Join(err, dropped) != nil {
+			if _, dropped := r.Rejects().Drop(t.Context(), through); errors.Join(err, dropped) != nil {
 				t.Fatal(err, dropped)
 			}
 			return ended

@@ -96,7 +96,7 @@ func (w *topic) replayStopped(last *Run) (checkpoint.Tally, error) {
 		w.t.Fatal(err)
 	}
 	w.spec, opts.Spec = spec, spec
-	r := Open(opts)
+	r := Open(opts, last.id, last.Status().Run)
 	r.firstDelay = time.Microsecond
 	return r.replayStopped(w.t.Context())
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -28,6 +29,11 @@ func newScript(t *testing.T) *script {
 func (s *script) try(c Command) error {
 	s.Helper()
 	c.Flow = "f"
+	if c.Begin != nil && c.Begin.Holder == "" {
+		next := *c.Begin
+		next.Epoch, next.Holder = cmp.Or(s.pipeline(), &Pipeline{}).Epoch+1, "new"
+		c.Begin = &next
+	}
 	data, _ := c.Encode()
 	c, err := DecodeCommand(data)
 	if err != nil {
@@ -55,7 +61,7 @@ func (s *script) must(c Command) {
 func (s *script) pipeline() *Pipeline { return s.state.Flows["f"].Pipelines["sink"] }
 
 func decide(incarnation string, epoch, n uint64, tokens ...sdk.Token) Command {
-	return Command{Decide: &Decide{JobID: "j", Attempt: Attempt{"sink", incarnation, epoch}, Checkpoint: checkpoint.Checkpoint{
+	return Command{Decide: &Decide{JobID: "j", Attempt: Attempt{"sink", incarnation, epoch, 0}, Checkpoint: checkpoint.Checkpoint{
 		N: n, Tokens: tokens, Counts: checkpoint.Counts{Processed: 10}, Rejects: []checkpoint.Segment{{Name: "s", Records: 1}},
 		Source: checkpoint.Delta{
 			Splits: map[string]*checkpoint.Split{"p": {Split: sdk.Split{ID: "p", Position: []byte{byte(n)}}}},
@@ -80,7 +86,7 @@ func TestADecisionSentAgainCountsOnce(t *testing.T) {
 func TestADeposedAttemptDecidesNothing(t *testing.T) {
 	s := newScript(t)
 	s.must(Command{Begin: &Begin{Sink: "sink", Shape: shape, Incarnation: "unused"}})
-	for _, c := range []Command{decide("a", 1, 0), decide("unused", 2, 0), {Committed: &Committed{Attempt{"sink", "a", 1}, 0}}} {
+	for _, c := range []Command{decide("a", 1, 0), decide("unused", 2, 0), {Committed: &Committed{Attempt{"sink", "a", 1, 0}, 0}}} {
 		if err := s.try(c); !errors.Is(err, ErrDeposed) {
 			t.Errorf("got %v", err)
 		}
@@ -95,7 +101,7 @@ func TestOneCheckpointIsInFlightAndNoneIsSkipped(t *testing.T) {
 	if s.try(decide("a", 1, 2)) == nil {
 		t.Error("decided before the last was committed")
 	}
-	s.must(Command{Committed: &Committed{Attempt{"sink", "a", 1}, 1}})
+	s.must(Command{Committed: &Committed{Attempt{"sink", "a", 1, 0}, 1}})
 	if s.try(decide("a", 1, 3)) == nil {
 		t.Error("skipped a checkpoint")
 	}
