@@ -238,6 +238,19 @@ func TestFilesMoveOnAndOutliveTheirNode(t *testing.T) {
 	}
 }
 
+func TestANodeHandsOverItsFilesOrSaysThatItCannot(t *testing.T) {
+	w := newWorld(t)
+	w.seal("c", "1")
+	must(t, w.nodes["b"].HandOver(t.Context(), w.rules()))
+	if err := w.nodes["c"].HandOver(t.Context(), w.rules()); err == nil || !strings.Contains(err.Error(), "flows/f/rejects/1") {
+		t.Errorf("got %v", err)
+	}
+	w.share()
+	must(t, w.nodes["c"].HandOver(t.Context(), w.rules()))
+	w.Edit(func(s *state.State) { delete(s.Cluster.Nodes, "c") })
+	must(t, w.read("a", "1"))
+}
+
 func TestASealThatASwitchOvertakesEndsInTheNewStore(t *testing.T) {
 	w := newWorld(t)
 	w.share()

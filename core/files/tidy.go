@@ -161,6 +161,39 @@ func (f *Files) gather(ctx context.Context, rules Rules, present *state.Store) (
 	return err != nil, err
 }
 
+// On lists the keys of the files that checkpoints name, and that were sealed on a node's disk.
+func (f *Files) On(node string, rules Rules) (keys []string) {
+	f.cluster.View(func(all *state.State) {
+		rules.Named(all, func(store, key string) {
+			if store == onNode+node {
+				keys = append(keys, key)
+			}
+		})
+	})
+	return keys
+}
+
+// HandOver returns nil once no checkpoint depends on this node's disk.
+func (f *Files) HandOver(ctx context.Context, rules Rules) error {
+	if err := f.cluster.Sync(ctx); err != nil {
+		return err
+	}
+	present := f.storage().Present
+	if present == nil {
+		if keys := f.On(f.cluster.ID(), rules); len(keys) > 0 {
+			return fmt.Errorf("it holds %s, which would be lost: give the cluster shared storage, with `runnel cluster storage`", slices.Min(keys))
+		}
+		return nil
+	}
+	strays, err := f.strays(ctx, rules, present)
+	for _, s := range strays {
+		if s.Store == f.self() && err == nil {
+			err = f.copy(ctx, *present, s.Key, func() (io.ReadCloser, error) { return f.disk.open(ctx, s.Key) })
+		}
+	}
+	return err
+}
+
 // copy takes a file that is gone for one that has just been removed.
 func (f *Files) copy(ctx context.Context, to state.Store, key string, open func() (io.ReadCloser, error)) error {
 	r, err := open()

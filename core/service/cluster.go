@@ -167,6 +167,8 @@ func (s *Service) LeaveNode(ctx context.Context, who iam.Principal, name string)
 			return err
 		} else if err := s.othersCanWork(n); err != nil {
 			return err
+		} else if err := s.canSpareFiles(n); err != nil {
+			return err
 		}
 		return s.changeCluster(ctx, state.ClusterCommand{Leave: n.ID})
 	})
@@ -195,7 +197,10 @@ func (s *Service) leaveWhenAsked(ctx context.Context) {
 		var again <-chan time.Time
 		if self, _ := s.node.Find(s.node.ID()); self.Leaving {
 			if s.jobsOn(self.ID) == 0 && !s.busy() {
-				err := s.node.Leave(ctx)
+				err := s.files.HandOver(ctx, fileRules)
+				if err == nil {
+					err = s.node.Leave(ctx)
+				}
 				if err == nil {
 					return
 				} else if err.Error() != warned {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/runnelhq/runnel/core/audit"
 	"github.com/runnelhq/runnel/core/files"
@@ -136,6 +137,16 @@ func (s *Service) SetStorage(ctx context.Context, who iam.Principal, to *state.L
 		return errorf(ErrUnreachable, "%w", err)
 	}
 	return s.audit(ctx, who, event, err)
+}
+
+// canSpareFiles refuses to let a node leave with the only copy of rejects. Its spools go as it hands on its work.
+func (s *Service) canSpareFiles(n state.Node) error {
+	lasting := func(key string) bool { return !strings.Contains(key, "/spool/") }
+	if !s.storageShared() && slices.ContainsFunc(s.files.On(n.ID, fileRules), lasting) {
+		return errorf(ErrConflict, "node %s holds rejects, which would be lost: first give the cluster shared storage, "+
+			"with `runnel cluster storage`, or replay or clear them", n.Name)
+	}
+	return nil
 }
 
 // keepsStorage refuses the edit of a connection that would no longer lead to the cluster's files.

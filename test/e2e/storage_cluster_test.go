@@ -126,6 +126,7 @@ func TestWithoutStorageNodesServeEachOthersFiles(t *testing.T) {
 		c.want(other, http.StatusBadGateway, "POST "+storagePath, obj{"path": "/proc/self/cwd/unshared"}, "not changed", "node "+worker.Name, "mount one shared folder")
 	}
 	c.get(worker, storagePath).wantFields("shared", "false")
+	wantWords(t, c.cli(other, 1, "cluster", "leave", worker.Name), "holds rejects")
 
 	worker.Kill()
 	wantWords(t, c.cli(other, 1, "flows", "rejects", flowName, "--raw"), "node "+worker.Name)
@@ -155,4 +156,19 @@ func TestALoneServerKeepsItsFilesInACluster(t *testing.T) {
 	c.Nodes[1].Start()
 	wantWords(t, c.cli(c.Nodes[1], 0, "flows", "rejects", flowName, "--raw"), "first-reject")
 	wantWords(t, c.cli(c.Nodes[1], 0, "flows", "logs", flowName), "started", "rejected=1")
+}
+
+func TestANodeLeavesItsFilesBehindInASharedFolder(t *testing.T) {
+	c := newPrinting(t)
+	c.Start()
+	c.put("1.jsonl", `{"row":"first-row"}`, "first-reject")
+	job, worker := c.startOn(c.Nodes[0], "1")
+	other := c.Others(worker)[0]
+	c.cli(other, 0, "cluster", "storage", "--path", filepath.Join(c.dir, "shared"))
+	c.cli(other, 0, "cluster", "leave", worker.Name)
+	worker.Wait()
+	wantWords(t, c.cli(other, 0, "flows", "rejects", flowName, "--raw"), "first-reject")
+	if log := c.cli(other, 0, "jobs", "logs", job); !hasWords(log, "first-row") || hasWords(log, "missing here") {
+		t.Errorf("the log:\n%s", log)
+	}
 }

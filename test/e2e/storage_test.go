@@ -106,3 +106,35 @@ func TestAFlowWaitsForItsStorage(t *testing.T) {
 	wantWords(t, me.cli(0, "flows", "rejects", "events", "--raw"), "first-reject\nsecond-reject\n")
 	wantRows(t, h.events(), `{"id":1}`, `{"id":2}`)
 }
+
+func TestSpoolsPassThroughS3(t *testing.T) {
+	t.Parallel()
+	p, store := newProject(t), testbed.MinIO(t)
+	files := p.spec["source"]
+	db := p.readPostgres(`CREATE TABLE events (doc jsonb); CREATE TABLE markers (key text PRIMARY KEY, generation bigint DEFAULT 0, n bigint DEFAULT 0)`)
+	goIn(t, testbed.Checkout(t), "build", "-o", p.dir, "./examples/plugins/jsonb")
+	p.spec["source"], p.spec["sink"] = files, obj{"type": "jsonb", "url": db.URL, "table": "events"}
+	plugin := []string{"--plugin", filepath.Join(p.dir, "jsonb")}
+	p.output("connections", "create", "lake", "--type", "s3", "--set", "endpoint="+store.Endpoint, "--set", "pathStyle=true",
+		"--set", "accessKey="+store.AccessKey, "--set", "secretKey="+store.SecretKey)
+	p.output("cluster", "storage", "--connection", "lake", "--s3-prefix", store.Bucket)
+
+	// The commit cannot end, so the spool stays.
+	p.runUntilIdle(plugin...)
+	db.sql(`CREATE TABLE gate (shut bool); INSERT INTO gate VALUES (true);
+		CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN WHILE EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NULL; END';
+		CREATE TRIGGER wait BEFORE INSERT ON events EXECUTE FUNCTION wait()`)
+	p.put("1.jsonl", ids(0, 100)...)
+	hub := p.start(plugin...)
+	hub.await("a commit that waits", func() bool { return db.sql(`SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'`) == "1" })
+	hub.kill()
+	wantWords(t, objectsIn(t, store), "/spool/")
+	must(t, os.RemoveAll(filepath.Join(p.dataDir, "flows")))
+	db.sql(`DELETE FROM gate`)
+
+	p.runUntilIdle(plugin...)
+	wantSame(t, "ids", strings.Fields(db.sql(`SELECT doc->>'id' FROM events`)), sequence("%d", 0, 100))
+	if keys := objectsIn(t, store); strings.Contains(keys, "/spool/") {
+		t.Errorf("left behind: %s", keys)
+	}
+}
