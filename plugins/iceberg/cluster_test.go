@@ -111,25 +111,31 @@ func TestWritersOpenNoFileOfTheirOwnOrOfEachOther(t *testing.T) {
 	}
 }
 
-// After a rescale, several writers delete from one file, and each merges its own delete files.
+// After a rescale, a delete file holds the rows of several writers. One that merged it away would bring back the others'.
 func TestMergedDeletesHideNothingFromAnotherWriter(t *testing.T) {
 	t.Parallel()
-	l, settings := newLake(t), cdc(object{"delete": "soft"})
-	one := l.team(settings, 1, 1, 1)
+	l := newLake(t)
+	one := l.team(cdc(nil), 1, 1, 1)
 	updateAll(one, "a", 0, 200)
-	updateAll(one, "b", 0, 20)
-	two := l.team(settings, 2, 2, 3)
-	for id := 20; id < 140; id += 10 {
-		updateAll(two, "b", id, id+10)
+	for id := range 20 {
+		one[0].send(remove(id))
 	}
-	three := l.team(settings, 3, 3, two[0].n)
-	for _, w := range three {
+	one[0].apply()
+	first := l.team(cdc(nil), 2, 2, one[0].n)[0]
+	for id := 20; id < 60; id++ {
+		if ownerOf(t, values, []string{"id"}, row(id, "b"), 2) == 0 {
+			first.apply(update(row(id, "b")))
+		}
+	}
+	// A soft delete writes again every row that its writer takes for live.
+	writers := l.team(cdc(object{"delete": "soft"}), 2, 3, first.n)
+	for _, w := range writers {
 		w.event(sdk.Truncate, 0)
 	}
-	updateAll(three, "", 0, 0)
-	wantEqual(t, "rows, live ones and old values", l.python(`
+	updateAll(writers, "", 0, 0)
+	wantEqual(t, "rows, and those marked", l.python(`
 t = catalog.load_table("db.events")
-print(*(len(t.scan(where).to_arrow()) for where in ("true", "is_deleted = false", "v = 'a'")))`), "200 0 60")
+print(*(len(t.scan(where).to_arrow()) for where in ("true", "is_deleted = true")))`), "180 180")
 }
 
 func TestWhatOneWriterAmongSeveralRefuses(t *testing.T) {
