@@ -46,7 +46,7 @@ func (team sinkTeam) writerOf(c sinkChange) int {
 	if first.flow.plan.Keyed == nil {
 		return first.t.random.IntN(len(team))
 	}
-	var typ arrow.DataType = arrow.PrimitiveTypes.Int64
+	typ := arrow.PrimitiveTypes.Int64
 	if first.target != nil && first.target.HasField("id") {
 		typ = first.target.Field(first.target.FieldIndices("id")[0]).Type
 	}
