@@ -146,6 +146,8 @@ func (s *State) Apply(c Command) error {
 		return err
 	} else if err := s.unclaimed(f, c); err != nil {
 		return err
+	} else if err := s.Backup.admitWhileRestoring(c); err != nil {
+		return err
 	}
 	switch {
 	case c.Keys != nil:
@@ -153,6 +155,7 @@ func (s *State) Apply(c Command) error {
 	case c.IAM != nil:
 		return s.applyIAM(c.IAM)
 	case c.Cluster != nil:
+		defer s.dropOrphanedBackup(c.Cluster)
 		return s.applyCluster(c.Cluster)
 	case c.Storage != nil:
 		return s.applyStorage(c.Storage)

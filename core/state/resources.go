@@ -57,6 +57,9 @@ func (s *State) dropResource(key string) error {
 	if err := s.Storage.spares(key); err != nil {
 		return err
 	}
+	if key == ResourceKey(Connection, s.Backup.Connection) {
+		return conflictf("%s is where backups go: configure another place first", key)
+	}
 	for _, name := range sortedKeys(s.Flows) {
 		if f := s.Flows[name]; slices.Contains(f.Uses, key) && (!f.Job || f.LastRun.Resumes()) {
 			return conflictf("%s is used by %s: change or delete that first", key, name)
