@@ -39,15 +39,15 @@ type Backup struct {
 	Runs []BackupRun `json:"runs,omitempty"`
 	// LastSuccess is the start of the last backup that was completed.
 	LastSuccess int64 `json:"lastSuccess,omitempty"`
+	// LastWhole is the id of the last that lacked no file. Retention spares it.
+	LastWhole string `json:"lastWhole,omitempty"`
 	// Staged is the state that the running restore is to swap in.
 	Staged [][]byte `json:"staged,omitempty"`
 }
 
 // BackupSettings say where backups go, and when.
 type BackupSettings struct {
-	Connection string `json:"connection,omitempty"`
-	Prefix     string `json:"prefix,omitempty"`
-	Path       string `json:"path,omitempty"`
+	To Location `json:"to,omitzero"`
 	// Keep is how many backups retention leaves.
 	Keep       int    `json:"keep,omitempty"`
 	IntervalMs int64  `json:"intervalMs,omitempty"`
@@ -55,7 +55,7 @@ type BackupSettings struct {
 }
 
 // Configured reports whether backups have a place to go.
-func (b BackupSettings) Configured() bool { return b.Connection != "" || b.Path != "" }
+func (b BackupSettings) Configured() bool { return b.To != Location{} }
 
 // BackupRun is one try at a backup, or at a restore.
 type BackupRun struct {
@@ -78,6 +78,8 @@ type BackupOutcome struct {
 	End    int64  `json:"end,omitempty"`
 	Bytes  int64  `json:"bytes,omitempty"`
 	Error  string `json:"error,omitempty"`
+	// Lost counts the files that a backup lacks, as the hub had lost them.
+	Lost int `json:"lost,omitempty"`
 	// Notes are what an admin should know of a run that did not fail.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -155,7 +157,7 @@ func (s *State) configureBackup(c *BackupCommand) error {
 	} else {
 		next.Cron = *c.Cron
 	}
-	if key := ResourceKey(Connection, next.Connection); next.Connection != "" && s.Resources[key] == nil {
+	if key := ResourceKey(Connection, next.To.ConnectionID); next.To.ConnectionID != "" && s.Resources[key] == nil {
 		return conflictf("%s was deleted meanwhile", key)
 	}
 	b.settle(next, c)
@@ -222,6 +224,9 @@ func (b *Backup) end(run *BackupRun, outcome BackupOutcome) {
 	case run.Restore:
 	case run.Status == Completed:
 		b.LastSuccess, b.RetryAt = max(b.LastSuccess, run.Start), 0
+		if run.Lost == 0 {
+			b.LastWhole = run.BackupID
+		}
 	case run.Trigger == Manual || b.IntervalMs == 0 && b.Cron == "":
 	case run.Status == Interrupted:
 		b.RetryAt = run.Start

@@ -57,7 +57,7 @@ func (s *State) dropResource(key string) error {
 	if err := s.Storage.spares(key); err != nil {
 		return err
 	}
-	if key == ResourceKey(Connection, s.Backup.Connection) {
+	if key == ResourceKey(Connection, s.Backup.To.ConnectionID) {
 		return conflictf("%s is where backups go: configure another place first", key)
 	}
 	for _, name := range sortedKeys(s.Flows) {

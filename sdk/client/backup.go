@@ -35,9 +35,6 @@ type Backup struct {
 	CreatedAt int64  `json:"createdAt"`
 	Own       bool   `json:"own" doc:"This cluster made it, so its retention applies"`
 	Bytes     int64  `json:"bytes"`
-	Flows     int    `json:"flows"`
-	Users     int    `json:"users"`
-	Files     int    `json:"files"`
 	Problem   string `json:"problem,omitempty" doc:"Why this cluster cannot read it"`
 }
 
