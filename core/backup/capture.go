@@ -70,7 +70,7 @@ func Capture(ctx context.Context, from Source, out *Writer) (lost []string, err 
 	}
 	slices.Sort(lost)
 	// No restore takes these.
-	s.Cluster, s.Storage, s.Backup = state.New().Cluster, state.Storage{}, state.Backup{BackupSettings: s.Backup.BackupSettings}
+	s.Cluster, s.Backup = state.New().Cluster, state.Backup{BackupSettings: s.Backup.BackupSettings}
 	s.IAM.Sessions = nil
 	return lost, out.Finish(s)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"regexp"
@@ -61,6 +62,17 @@ func (s Store) List(ctx context.Context) (all []Entry, err error) {
 	})
 	slices.SortFunc(all, func(a, b Entry) int { return strings.Compare(b.ID, a.ID) })
 	return all, err
+}
+
+// Try shows that the store can be written, read, listed and tidied. It leaves nothing there.
+func (s Store) Try(ctx context.Context) error {
+	key := "trial-" + rand.Text()
+	if err := s.Objects.Put(ctx, key, strings.NewReader(magic)); err != nil {
+		return err
+	}
+	_, unread := blob.ReadAll(ctx, s.Objects, key)
+	_, unlisted := s.List(ctx)
+	return cmp.Or(unread, unlisted, s.Objects.Remove(ctx, key))
 }
 
 // Put stores what write writes, and returns its size. The backup appears only if it is whole.

@@ -119,6 +119,8 @@ type BackupCommand struct {
 	Stage *StagePart     `json:"stage,omitempty"`
 	Swap  bool           `json:"swap,omitempty"`
 	End   *BackupOutcome `json:"end,omitempty"`
+	// Renamed, with Swap, gives the names that the storage's connections have in the staged state.
+	Renamed map[string]string `json:"renamed,omitempty"`
 }
 
 // BeginBackup starts a run, unless one is running or the settings have another revision.

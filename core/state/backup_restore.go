@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"io"
@@ -64,13 +65,30 @@ func (s *State) swapIn(c *BackupCommand) error {
 	}
 	run.Swapped, s.Backup.Staged = true, nil
 	s.Backup.settle(next.Backup.BackupSettings, c)
-	next.Cluster, next.Storage, next.Backup = s.Cluster, s.Storage, s.Backup
+	next.Cluster, next.Storage, next.Backup = s.Cluster, s.Storage.renamed(c.Renamed), s.Backup
 	next.Generation, next.LastStart = max(next.Generation, s.Generation), max(next.LastStart, s.LastStart)
 	// A session that has ended since the backup must not come back.
 	next.IAM.Sessions = nil
 	next.GoBack(c.At, "the cluster was restored from the backup "+run.BackupID)
 	*s = *next
 	return nil
+}
+
+// Rename follows a connection that has got one of some new names.
+func (l *Location) Rename(names map[string]string) {
+	l.ConnectionID = cmp.Or(names[l.ConnectionID], l.ConnectionID)
+}
+
+func (s Storage) renamed(names map[string]string) Storage {
+	if s.Present != nil {
+		s.Present = new(*s.Present)
+		s.Present.Rename(names)
+	}
+	s.Former = slices.Clone(s.Former)
+	for i := range s.Former {
+		s.Former[i].Rename(names)
+	}
+	return s
 }
 
 func unstage(parts [][]byte) (*State, error) {
@@ -94,7 +112,8 @@ func (b *Backup) admitWhileRestoring(c Command) error {
 		return nil
 	}
 	edits := c.Save != nil || c.Delete != nil || c.StartRun != nil || c.PutResource != nil || c.DropResource != "" ||
-		c.IAM != nil || c.Keys != nil || c.Storage != nil || c.Backup != nil && (c.Backup.Configure != nil || c.Backup.Cron != nil)
+		c.IAM != nil || c.Keys != nil || c.Storage != nil && c.Storage.Switch != nil ||
+		c.Backup != nil && (c.Backup.Configure != nil || c.Backup.Cron != nil)
 	if edits || b.Active().Swapped && (c.DropRejects != nil || c.Reload != nil) {
 		return ErrRestoring
 	}
