@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/runnelhq/runnel/test/testbed"
+)
+
+func (h *hub) startFlow(flags ...string) {
+	h.t.Helper()
+	h.admin.cli(0, append([]string{"flows", "start", flowName}, flags...)...)
+}
+
+// stopAt stops the flow once a query gives what is wanted.
+func (h *hub) stopAt(query, want string) {
+	h.t.Helper()
+	h.awaitQuery(h.process, query, want)
+	h.admin.ok("POST "+flowPath(flowName)+"/stop", nil)
+}
+
+// wantAhead starts the flow, which must fail with the cause and the way on.
+func (h *hub) wantAhead(words ...string) {
+	h.t.Helper()
+	h.admin.ok("POST "+flowPath(flowName)+"/start", nil)
+	wantWords(h.t, h.admin.await(flowPath(flowName), "status", "FAILED").text("errorMessage"), append(words, "ahead", "--fresh")...)
+}
+
+func TestAnAppendedTableThatIsAheadOfABackupGetsNoRowTwiceUnasked(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	broker := p.readKafka(1)
+	h := p.serve()
+	h.backUpToFolder(nil)
+	stopAtRows := func(n int) { h.stopAt("SELECT COUNT(*) AS n FROM ice.db.events", `{"n":`+strconv.Itoa(n)+`}`) }
+	produce(t, broker, 0, ids(0, 3)...)
+	h.admin.launchFlow(flowName, h.spec)
+	stopAtRows(3)
+	id := h.backUp()
+
+	produce(t, broker, 0, ids(3, 5)...)
+	h.restore(id)
+	h.startFlow()
+	stopAtRows(5)
+	wantRows(t, h.events(), ids(0, 5)...)
+
+	h.restore(id)
+	h.wantAhead("--accept-duplicates")
+	wantRows(t, h.events(), ids(0, 5)...)
+	h.startFlow("--accept-duplicates")
+	stopAtRows(7)
+	produce(t, broker, 0, ids(5, 6)...)
+	h.startFlow()
+	stopAtRows(8)
+	wantRows(t, h.events(), append(ids(0, 6), ids(3, 5)...)...)
+}
+
+func TestAReplicaThatIsAheadOfABackupIsReloaded(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	db := p.readPostgres(twoTables)
+	h := p.serve()
+	h.backUpToFolder(nil)
+	stopAtRow := func(id string) {
+		h.awaitQuery(h.process, "SELECT id FROM ice.db.a WHERE id = "+id, `{"id":`+id+`}`)
+		h.stopAt("SELECT id FROM ice.db.b WHERE id = "+id, `{"id":`+id+`}`)
+		db.wantReplicas(testbed.EmbeddedCatalog(h.dataDir), "a", "b")
+	}
+	h.admin.launchFlow(flowName, h.spec)
+	stopAtRow("5")
+	id := h.backUp()
+
+	db.sql(`DELETE FROM a WHERE id = 1; INSERT INTO a VALUES (6, 6); INSERT INTO b VALUES (6, 6)`)
+	h.restore(id)
+	h.startFlow()
+	stopAtRow("6")
+
+	for i, flag := range []string{"--accept-duplicates", "--fresh"} {
+		gone, added := strconv.Itoa(2+i), strconv.Itoa(7+i)
+		db.sql(`DELETE FROM a WHERE id = ` + gone + `; INSERT INTO a VALUES (` + added + `, 0); INSERT INTO b VALUES (` + added + `, 0)`)
+		h.restore(id)
+		h.wantAhead()
+		h.startFlow(flag)
+		stopAtRow(added)
+	}
+}
