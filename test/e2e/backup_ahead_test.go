@@ -3,8 +3,6 @@ package e2e
 import (
 	"strconv"
 	"testing"
-
-	"github.com/runnelhq/runnel/test/testbed"
 )
 
 func (h *hub) startFlow(flags ...string) {
@@ -12,10 +10,14 @@ func (h *hub) startFlow(flags ...string) {
 	h.admin.cli(0, append([]string{"flows", "start", flowName}, flags...)...)
 }
 
-// stopAt stops the flow once a query gives what is wanted.
-func (h *hub) stopAt(query, want string) {
+// stopOnce stops the flow once each query gives the one number.
+func (h *hub) stopOnce(want string, queries ...string) {
 	h.t.Helper()
-	h.awaitQuery(h.process, query, want)
+	for _, query := range queries {
+		h.process.await(query+" to give "+want, func() bool {
+			return h.admin.do("POST /v1/api/sql", obj{"sql": query}).text("rows") == "[["+want+"]]"
+		})
+	}
 	h.admin.ok("POST "+flowPath(flowName)+"/stop", nil)
 }
 
@@ -32,7 +34,7 @@ func TestAnAppendedTableThatIsAheadOfABackupGetsNoRowTwiceUnasked(t *testing.T) 
 	broker := p.readKafka(1)
 	h := p.serve()
 	h.backUpToFolder(nil)
-	stopAtRows := func(n int) { h.stopAt("SELECT COUNT(*) AS n FROM ice.db.events", `{"n":`+strconv.Itoa(n)+`}`) }
+	stopAtRows := func(n int) { h.stopOnce(strconv.Itoa(n), "SELECT COUNT(*) FROM ice.db.events") }
 	produce(t, broker, 0, ids(0, 3)...)
 	h.admin.launchFlow(flowName, h.spec)
 	stopAtRows(3)
@@ -62,9 +64,8 @@ func TestAReplicaThatIsAheadOfABackupIsReloaded(t *testing.T) {
 	h := p.serve()
 	h.backUpToFolder(nil)
 	stopAtRow := func(id string) {
-		h.awaitQuery(h.process, "SELECT id FROM ice.db.a WHERE id = "+id, `{"id":`+id+`}`)
-		h.stopAt("SELECT id FROM ice.db.b WHERE id = "+id, `{"id":`+id+`}`)
-		db.wantReplicas(testbed.EmbeddedCatalog(h.dataDir), "a", "b")
+		h.stopOnce(id, "SELECT id FROM ice.db.a WHERE id = "+id, "SELECT id FROM ice.db.b WHERE id = "+id)
+		db.wantReplicas(h.catalog(), "a", "b")
 	}
 	h.admin.launchFlow(flowName, h.spec)
 	stopAtRow("5")
