@@ -29,7 +29,7 @@ func (f File) Key() string { return path.Join(path.Join(f.Folder...), f.Name) }
 // Source is a hub that goes on working while it is backed up.
 type Source struct {
 	View func(func(*state.State))
-	// Files lists those of a flow, oldest first. Each is removed only once the state no longer names it.
+	// Files lists those of a flow, the short-lived last. Each is removed only once the state no longer names it.
 	Files func(*state.Flow) []File
 	// Open gives [fs.ErrNotExist] only for a file that is gone for good.
 	Open func(context.Context, File) (io.ReadCloser, error)
@@ -138,7 +138,7 @@ func (c capture) later(name string, f *state.Flow) (*state.Flow, error) {
 }
 
 // files copies what is new of a flow's files, and says why it could not read some. The
-// newest come first, as they live shortest.
+// short-lived come first.
 func (c capture) files(ctx context.Context, f *state.Flow) (failed map[string]error, err error) {
 	failed = map[string]error{}
 	for _, file := range slices.Backward(c.Files(f)) {

@@ -1,14 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"path"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -83,7 +82,7 @@ func (s *Service) swapState(ctx context.Context, run *state.BackupRun, v verifie
 	renamed, err := s.adapt(v.state, run)
 	var brought []backup.File
 	if err == nil {
-		brought, err = s.bringFiles(ctx, v, strings.ToLower(run.ID[:10]))
+		brought, err = s.bringFiles(ctx, v, run.Start)
 	}
 	if err == nil {
 		err = s.stage(ctx, run.ID, v.state)
@@ -114,20 +113,22 @@ func (s *Service) stage(ctx context.Context, run string, next *state.State) erro
 }
 
 // bringFiles puts a backup's files into the present store, and makes its state name them
-// there. They get a mark in their names, since a running flow may yet remove the old ones.
-func (s *Service) bringFiles(ctx context.Context, v verified, mark string) (brought []backup.File, err error) {
+// there. They get new names, as those of an attempt between the present generation and
+// the next: so no flow that still runs removes them, and later attempts tidy them up.
+func (s *Service) bringFiles(ctx context.Context, v verified, now int64) (brought []backup.File, err error) {
+	var generation uint64
+	s.node.View(func(all *state.State) { generation = max(all.Generation+1, uint64(now)) })
 	each := func(visit func(file backup.File, name, store *string)) {
 		for _, f := range v.state.Flows {
 			engine.EachFile(f, func(folder []string, name, store *string) {
-				visit(backup.File{Folder: slices.Clone(folder), Name: *name}, name, store)
+				visit(backup.File{Folder: folder, Name: *name}, name, store)
 			})
 		}
 	}
 	named := map[string]*backup.File{}
 	each(func(file backup.File, _, _ *string) {
-		ext := path.Ext(file.Name)
-		stem, _, _ := strings.Cut(strings.TrimSuffix(file.Name, ext), "_r")
-		named[file.Key()] = &backup.File{Folder: file.Folder, Name: stem + "_r" + mark + ext}
+		name := fmt.Sprintf("%d-0-%d-%d%s", generation, now, len(named), path.Ext(file.Name))
+		named[file.Key()] = cmp.Or(named[file.Key()], &backup.File{Folder: file.Folder, Name: name})
 	})
 	if len(named) == 0 {
 		return nil, nil

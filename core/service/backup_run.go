@@ -209,18 +209,11 @@ func (s *Service) stillRunning(ctx context.Context, run state.BackupRun) error {
 	return nil
 }
 
-// filesOf lists a flow's files with its spools last, as those live only for one commit.
 func filesOf(f *state.Flow) (all []backup.File) {
-	var spools []backup.File
 	engine.EachFile(f, func(folder []string, name, store *string) {
-		file := backup.File{Folder: slices.Clone(folder), Name: *name, Store: *store}
-		if slices.Contains(folder, engine.SpoolFolder) {
-			spools = append(spools, file)
-		} else {
-			all = append(all, file)
-		}
+		all = append(all, backup.File{Folder: folder, Name: *name, Store: *store})
 	})
-	return append(all, spools...)
+	return all
 }
 
 // endBackupRun records an outcome in the history, the log and the audit log, and returns it.
