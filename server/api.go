@@ -44,7 +44,7 @@ func (a api) routes() *gin.Engine {
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
 	requests := newRequestMetrics()
-	router.Use(requests.observe, a.guard, dropProviderExtras)
+	router.Use(requests.observe, a.guard, a.blockWhileRestoring, dropProviderExtras)
 	router.NoRoute(func(c *gin.Context) {
 		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; /openapi.json lists them", Code: client.CodeNotFound})
 	})
@@ -72,6 +72,7 @@ func (a api) routes() *gin.Engine {
 	a.jobRoutes()
 	a.auditRoutes()
 	a.storageRoutes()
+	a.backupRoutes()
 	a.lineageRoutes()
 	a.metricRoutes(requests)
 	a.sqlRoutes()

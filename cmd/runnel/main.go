@@ -41,7 +41,7 @@ func main() {
 	}
 	h.addFlags(root.PersistentFlags())
 	root.AddCommand(loginCommand(h), logoutCommand(h), iamCommand(h))
-	root.AddCommand(auditCommand(h), lineageCommand(h), clusterCommand(h))
+	root.AddCommand(auditCommand(h), lineageCommand(h), clusterCommand(h), backupCommand(h))
 	root.AddCommand(runCommand(h), serverCommand(h), sqlCommand(h), pluginsCommand())
 	root.AddCommand(flowsCommand(h), jobsCommand(h), submitCommand(h), connections.command(h), catalogs.command(h))
 

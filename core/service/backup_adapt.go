@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/secret"
@@ -25,7 +26,7 @@ func (s *Service) remaster(v verified) (changed bool) {
 
 // adapt gives a backup's state what this cluster must not lose, and notes that in the run.
 // It returns the new names of the connections that had to make way for the backup's.
-func (s *Service) adapt(next *state.State, run *state.BackupRun) (renamed map[string]string, err error) {
+func (s *Service) adapt(v verified, run *state.BackupRun) (renamed map[string]string, err error) {
 	var snapshot []byte
 	if s.node.View(func(all *state.State) { snapshot, err = all.Snapshot() }); err != nil {
 		return nil, err
@@ -34,6 +35,7 @@ func (s *Service) adapt(next *state.State, run *state.BackupRun) (renamed map[st
 	if err != nil {
 		return nil, err
 	}
+	next := v.state
 	note := func(format string, args ...any) { run.Notes = append(run.Notes, fmt.Sprintf(format, args...)) }
 	if next.Keys.InUse == "" {
 		next.Keys = now.Keys
@@ -63,21 +65,36 @@ func (s *Service) adapt(next *state.State, run *state.BackupRun) (renamed map[st
 		note("backups go to %s, as they did; see `runnel backup config`", next.Backup.To)
 	}
 	if was := next.Storage.Present; was != nil && now.Storage.Present == nil {
-		note("the backup's cluster kept its files in %s, and this one keeps them on its nodes; see `runnel storage`", was)
+		note("the backup's cluster kept its files in %s, and this one keeps them on its nodes; see `runnel cluster storage`", was)
 	}
-	if next.Resources[state.ResourceKey(state.Catalog, flow.EmbeddedCatalog)] == nil && anyFlow(next, writesEmbedded) {
-		note("flows write to the embedded catalog, whose tables are in no backup")
+	if writers := embeddedWritersIn(next); len(writers) > 0 && v.Tag != now.Backup.Tag && next.Resources[state.ResourceKey(state.Catalog, flow.EmbeddedCatalog)] == nil {
+		note("the tables of the embedded catalog are in no backup; put them back before these flows start, or start them fresh: %s", strings.Join(writers, ", "))
+	}
+	if names := disowned(now, next, v.Tag != now.Backup.Tag); len(names) > 0 {
+		note("nothing will drop what the sources of these flows and jobs keep for them, such as replication slots; do that by hand: %s", strings.Join(names, ", "))
 	}
 	return renamed, nil
 }
 
-func anyFlow(all *state.State, is func(*state.Flow) bool) bool {
-	for _, f := range all.Flows {
-		if is(f) {
-			return true
+// disowned names the flows whose sources keep something that no flow will release. The
+// jobs of another cluster are made so: that may be alive, and this restore only a trial.
+func disowned(now, next *state.State, foreign bool) (names []string) {
+	restored := flowIDs(next)
+	holds := func(f *state.Flow) bool {
+		return f.Spec != nil && f.Pipelines[flow.SinkID] != nil && f.Pipelines[flow.SinkID].Shape.Source.Retains
+	}
+	for name, f := range now.Flows {
+		if !restored[f.ID] && holds(f) {
+			names = append(names, name)
 		}
 	}
-	return false
+	for name, f := range next.Flows {
+		if foreign && f.Job && holds(f) {
+			names, f.Spec = append(names, name), nil
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // keepConnection makes sure that next has a connection like r, and returns its name there.

@@ -56,6 +56,9 @@ func (s *Service) Restore(ctx context.Context, who iam.Principal, r RestoreReque
 		failure := s.swapState(ctx, &run, v)
 		run, err := s.endBackupRun(ctx, who, run, failure)
 		s.awaitNodes(ctx)
+		if err == nil && s.background != nil {
+			s.spawn(func() { s.tidyLeftovers(ctx) }) // after the jobs that the restore has ended
+		}
 		if err == nil && remastered {
 			// Whoever has the backup and its key must not read what is sealed from now on.
 			ref, _ := s.keyInUse()
@@ -79,7 +82,7 @@ func (s *Service) mayReplace(r RestoreRequest) (err error) {
 // swapState does a restore that has begun.
 func (s *Service) swapState(ctx context.Context, run *state.BackupRun, v verified) error {
 	s.awaitNodes(ctx) // from here on, none takes a request or sweeps a file
-	renamed, err := s.adapt(v.state, run)
+	renamed, err := s.adapt(v, run)
 	var brought []backup.File
 	if err == nil {
 		brought, err = s.bringFiles(ctx, v, run.Start)
@@ -152,7 +155,9 @@ func (s *Service) bringFiles(ctx context.Context, v verified, now int64) (brough
 		brought = append(brought, *file)
 		return ctx.Err()
 	})
-	each(func(file backup.File, name, store *string) { *name, *store = named[file.Key()].Name, named[file.Key()].Store })
+	each(func(file backup.File, name, store *string) {
+		*name, *store = named[file.Key()].Name, named[file.Key()].Store
+	})
 	return brought, err
 }
 
@@ -171,7 +176,7 @@ func (s *Service) awaitNodes(ctx context.Context) {
 		waiting.Go(func() {
 			for lost := false; ; {
 				s.node.View(func(all *state.State) { lost = all.Cluster.Lost(id) })
-				if lost || s.caughtUp(ctx, id) || !pauseBackup(ctx) {
+				if lost || s.caughtUp(ctx, id) || !pause(ctx, backupPause) {
 					return
 				}
 			}

@@ -82,18 +82,9 @@ func (s *Service) newBackupRun(b state.Backup, trigger, user string) state.Backu
 // recorded as running for good, with nobody at it.
 func (s *Service) stepBackup(ctx context.Context, c state.BackupCommand) error {
 	for {
-		if err := s.applyBackup(c); !errors.Is(err, cluster.ErrUnavailable) || !pauseBackup(ctx) {
+		if err := s.applyBackup(c); !errors.Is(err, cluster.ErrUnavailable) || !pause(ctx, backupPause) {
 			return err
 		}
-	}
-}
-
-func pauseBackup(ctx context.Context) (goOn bool) {
-	select {
-	case <-time.After(backupPause):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -123,7 +114,7 @@ func (s *Service) inTurn(ctx context.Context, newRun func(state.Backup) (state.B
 					return run, err
 				}
 			}
-			if !pauseBackup(ctx) {
+			if !pause(ctx, backupPause) {
 				return run, ctx.Err()
 			}
 		}
@@ -199,7 +190,7 @@ func (s *Service) makeBackup(ctx context.Context, who iam.Principal, run state.B
 // stillRunning keeps a node that was given up from adding a backup that another has made up for.
 func (s *Service) stillRunning(ctx context.Context, run state.BackupRun) error {
 	for err := s.node.Sync(ctx); err != nil; err = s.node.Sync(ctx) {
-		if !pauseBackup(ctx) {
+		if !pause(ctx, backupPause) {
 			return err
 		}
 	}

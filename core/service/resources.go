@@ -178,20 +178,23 @@ func (s *Service) SaveResource(ctx context.Context, who iam.Principal, e Resourc
 
 // embeddedWriters names the flows that are running, or have positions, with a sink in the embedded catalog.
 func (s *Service) embeddedWriters() (names []string) {
+	s.node.View(func(all *state.State) { names = embeddedWritersIn(all) })
+	return names
+}
+
+func embeddedWritersIn(all *state.State) (names []string) {
 	embedded := func(resource string) bool {
 		_, isTable := flow.TableOf(resource)
 		return isTable && strings.HasPrefix(datasetID(resource), flow.EmbeddedCatalog+".")
 	}
-	s.node.View(func(all *state.State) {
-		for _, name := range slices.Sorted(maps.Keys(all.Flows)) {
-			f := all.Flows[name]
-			p := f.Pipelines[flow.SinkID]
-			resumes := f.LastRun.Status == state.Running || !f.Job && p != nil && p.Decided > 0
-			if resumes && slices.ContainsFunc(f.Planned.Sink.Resources, embedded) {
-				names = append(names, name)
-			}
+	for _, name := range slices.Sorted(maps.Keys(all.Flows)) {
+		f := all.Flows[name]
+		p := f.Pipelines[flow.SinkID]
+		resumes := f.LastRun.Status == state.Running || !f.Job && p != nil && p.Decided > 0
+		if resumes && slices.ContainsFunc(f.Planned.Sink.Resources, embedded) {
+			names = append(names, name)
 		}
-	})
+	}
 	return names
 }
 

@@ -12,6 +12,7 @@ func (s *Service) Serve(ctx context.Context) error {
 	}
 	s.background, s.end = context.WithCancel(context.Background())
 	s.startStorage()
+	s.startBackups()
 	s.startWork()
 	if s.opts.Cluster != nil {
 		s.node.Compact() // so that admins can sign in to see the topology, should the next start find no quorum

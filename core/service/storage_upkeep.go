@@ -37,6 +37,9 @@ var fileRules = files.Rules{
 	},
 	Wanted: func(all *state.State) func(string) bool {
 		flows, logWanted, now := flowIDs(all), joblog.Wanted(all), time.Now()
+		if all.Backup.Restoring() {
+			return func(string) bool { return true }
+		}
 		return func(key string) bool {
 			switch top, rest, _ := strings.Cut(key, "/"); top + "/" {
 			case files.Flows + "/":
@@ -80,7 +83,7 @@ func (s *Service) keepTidy(ctx context.Context, tidy func(context.Context) error
 	}
 	look := func() (now sign, flows map[string]bool) {
 		s.node.View(func(all *state.State) {
-			now, flows = sign{all.Generation, all.Storage.Revision, false}, flowIDs(all)
+			now, flows = sign{all.Generation, all.Storage.Revision, all.Backup.Restoring()}, flowIDs(all)
 		})
 		return now, flows
 	}

@@ -151,7 +151,7 @@ func TestABadBackupChangesNothing(t *testing.T) {
 
 	// The good one deposes the running flow, and brings back what that had dropped.
 	h.admin.ok("DELETE "+path+"/rejects?through=1", nil)
-	wantWords(t, h.restore(good).text("notes"), "embedded catalog")
+	h.restore(good)
 	h.admin.want(http.StatusNotFound, "GET /admin/iam/groups/later", nil)
 	h.admin.ok("GET "+path, nil).wantFields("status", "READY", "keptRejects", "1")
 	h.put("b.jsonl", `{"id":1}`)

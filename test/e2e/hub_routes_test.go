@@ -38,6 +38,8 @@ var rules = map[string]string{
 		POST /admin/iam/add-user-to-group, POST /admin/iam/remove-user-from-group, POST /admin/iam/attach-group-policy, POST /admin/iam/detach-group-policy,
 		GET /admin/cluster, GET /admin/nodes/masters, GET /admin/nodes/workers, POST /admin/cluster/maintenance, GET /admin/cluster/nodes/{node}/log,
 		POST /admin/cluster/nodes/{node}/drain, POST /admin/cluster/nodes/{node}/undrain, POST /admin/cluster/nodes/{node}/leave, DELETE /admin/cluster/nodes/{node},
+		GET /admin/backup/config, POST /admin/backup/configure, POST /admin/backup/cron, POST /admin/backup/run, POST /admin/backup/restore,
+		GET /admin/backup/list, GET /admin/backup/history,
 		GET /admin/kms/list, GET /admin/kms/status/{keyId}, POST /admin/kms/create, POST /admin/kms/rotate/{keyId}, POST /admin/kms/use/{keyId}`,
 }
 
