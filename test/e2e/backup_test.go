@@ -153,7 +153,7 @@ func TestABadBackupChangesNothing(t *testing.T) {
 	h.admin.ok("DELETE "+path+"/rejects?through=1", nil)
 	h.restore(good)
 	h.admin.want(http.StatusNotFound, "GET /admin/iam/groups/later", nil)
-	h.admin.ok("GET "+path, nil).wantFields("status", "READY", "keptRejects", "1")
+	h.admin.ok("GET "+path, nil).wantFields("status", "STOPPED", "keptRejects", "1")
 	h.put("b.jsonl", `{"id":1}`)
 	h.admin.ok("POST "+path+"/start", nil)
 	h.admin.await(path, "totalProcessedRows", "1")
