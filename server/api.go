@@ -44,7 +44,7 @@ func (a api) routes() *gin.Engine {
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
 	requests := newRequestMetrics()
-	router.Use(requests.observe, a.guard, a.blockWhileRestoring, dropProviderExtras)
+	router.Use(requests.observe, a.guard, dropProviderExtras)
 	router.NoRoute(func(c *gin.Context) {
 		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; /openapi.json lists them", Code: client.CodeNotFound})
 	})

@@ -2,24 +2,13 @@ package server
 
 import (
 	"context"
-	"net/http"
 	"time"
-
-	"github.com/gin-gonic/gin"
 
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/service"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk/client"
 )
-
-// blockWhileRestoring lets through only what tells that the process is alive.
-func (a api) blockWhileRestoring(c *gin.Context) {
-	if path := c.FullPath(); path != "/admin/health" && path != "/metrics" && a.hub.Restoring() {
-		c.Header("Retry-After", "5")
-		c.AbortWithStatusJSON(http.StatusServiceUnavailable, client.Error{Message: state.ErrRestoring.Error(), Code: client.CodeBusy})
-	}
-}
 
 func (a api) backupRoutes() {
 	config := func(ctx context.Context, who iam.Principal, err error) (client.BackupConfig, error) {

@@ -150,6 +150,7 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 }
 
 // sync lets a request see every change that was answered before it came, on whichever node.
+// It refuses while a backup is being restored.
 func (a api) sync(ctx context.Context, r route) error {
 	switch r.id {
 	case "health", "ready", "metrics", "openapi":
@@ -158,7 +159,10 @@ func (a api) sync(ctx context.Context, r route) error {
 		a.hub.SyncIfAble(ctx)
 		return nil
 	}
-	return a.hub.Sync(ctx)
+	if err := a.hub.Sync(ctx); err != nil {
+		return err
+	}
+	return a.hub.NotRestoring()
 }
 
 // checkBody refuses a body that is too long, or that a route would pass over.

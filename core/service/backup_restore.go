@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/runnelhq/runnel/core/backup"
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/state"
@@ -23,12 +24,16 @@ const (
 	catchUpWait = 2 * time.Second
 )
 
-// Restoring reports whether a restore is running, during which a server takes no request.
-func (s *Service) Restoring() (restoring bool) {
-	if s.background != nil {
-		s.node.View(func(all *state.State) { restoring = all.Backup.Restoring() })
+// NotRestoring refuses while a restore is running.
+func (s *Service) NotRestoring() (err error) {
+	if s.serving.Load() {
+		s.node.View(func(all *state.State) {
+			if all.Backup.Restoring() {
+				err = errorf(cluster.ErrUnavailable, "%v", state.ErrRestoring)
+			}
+		})
 	}
-	return restoring
+	return err
 }
 
 // Restore replaces the state by a backup's, all or nothing. It reads the whole backup while
@@ -55,7 +60,6 @@ func (s *Service) Restore(ctx context.Context, who iam.Principal, r RestoreReque
 		remastered := s.remaster(v)
 		failure := s.swapState(ctx, &run, v)
 		run, err := s.endBackupRun(ctx, who, run, failure)
-		s.awaitNodes(ctx)
 		if err == nil && s.background != nil {
 			s.spawn(func() { s.tidyLeftovers(ctx) }) // after the jobs that the restore has ended
 		}
@@ -92,7 +96,7 @@ func (s *Service) swapState(ctx context.Context, run *state.BackupRun, v verifie
 	}
 	if err == nil {
 		err = s.stepBackup(ctx, state.BackupCommand{Run: run.ID, Swap: true, Renamed: renamed})
-		if _, refused := errors.AsType[*state.Refusal](err); err != nil && !refused {
+		if _, refused := errors.AsType[*state.Refusal](err); err != nil && !refused && !errors.Is(err, cluster.ErrDiskFull) {
 			return fmt.Errorf("the restore has either happened whole or not at all, which `runnel backup history` will show: %w", err)
 		}
 	}

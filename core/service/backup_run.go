@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -79,13 +78,19 @@ func (s *Service) newBackupRun(b state.Backup, trigger, user string) state.Backu
 }
 
 // stepBackup sends a run's command until its outcome is known. Otherwise a run could be
-// recorded as running for good, with nobody at it.
+// recorded as running for good, with nobody at it. It is [cluster.ErrDiskFull] only if nothing was done.
 func (s *Service) stepBackup(ctx context.Context, c state.BackupCommand) error {
-	for {
-		if err := s.applyBackup(c); !errors.Is(err, cluster.ErrUnavailable) || !pause(ctx, backupPause) {
-			return err
-		}
+	err := s.applyBackup(c)
+	if errors.Is(err, cluster.ErrDiskFull) {
+		return err
 	}
+	for errors.Is(err, cluster.ErrUnavailable) {
+		if !pause(ctx, backupPause) {
+			return errorf(cluster.ErrUnavailable, "%v", err)
+		}
+		err = s.applyBackup(c)
+	}
+	return err
 }
 
 // inTurn begins a run once no other is running, and does its work. A server finishes
@@ -226,7 +231,18 @@ func (s *Service) endBackupRun(ctx context.Context, who iam.Principal, run state
 			log.Warn(note)
 		}
 	}
-	err := s.stepBackup(ctx, state.BackupCommand{Run: run.ID, End: &run.BackupOutcome})
+	end := state.BackupCommand{Run: run.ID, End: new(run.BackupOutcome)}
+	err := s.stepBackup(ctx, end)
+	if errors.Is(err, cluster.ErrDiskFull) && s.background != nil {
+		s.spawn(func() {
+			for pause(ctx, time.Second) && s.stepBackup(ctx, end) != nil {
+				log.Debug("the end of the " + what + " waits for room")
+			}
+		})
+	}
 	_ = s.audit(ctx, who, audit.Event{Action: action, Resource: "backup:" + run.BackupID}, failure)
-	return s.withNodeName(run), cmp.Or(failure, err)
+	if err != nil && failure == nil {
+		run.Notes = append(slices.Clip(run.Notes), "its end is not recorded yet: "+err.Error())
+	}
+	return s.withNodeName(run), failure
 }

@@ -15,6 +15,9 @@ func (h *hub) stopOnce(want string, queries ...string) {
 	h.t.Helper()
 	for _, query := range queries {
 		h.process.await(query+" to give "+want, func() bool {
+			if f := h.admin.ok("GET "+flowPath(flowName), nil); f.text("status") == "FAILED" {
+				h.process.fatalf("the flow has failed: %s", f.text("errorMessage"))
+			}
 			return h.admin.do("POST /v1/api/sql", obj{"sql": query}).text("rows") == "[["+want+"]]"
 		})
 	}
@@ -22,9 +25,9 @@ func (h *hub) stopOnce(want string, queries ...string) {
 }
 
 // wantAhead starts the flow, which must fail with the cause and the way on.
-func (h *hub) wantAhead(words ...string) {
+func (h *hub) wantAhead(how obj, words ...string) {
 	h.t.Helper()
-	h.admin.ok("POST "+flowPath(flowName)+"/start", nil)
+	h.admin.ok("POST "+flowPath(flowName)+"/start", how)
 	wantWords(h.t, h.admin.await(flowPath(flowName), "status", "FAILED").text("errorMessage"), append(words, "ahead", "--fresh")...)
 }
 
@@ -47,7 +50,7 @@ func TestAnAppendedTableThatIsAheadOfABackupGetsNoRowTwiceUnasked(t *testing.T) 
 	wantRows(t, h.events(), ids(0, 5)...)
 
 	h.restore(id)
-	h.wantAhead("--accept-duplicates")
+	h.wantAhead(obj{}, "the target holds checkpoint", "--accept-duplicates")
 	wantRows(t, h.events(), ids(0, 5)...)
 	h.startFlow("--accept-duplicates")
 	stopAtRows(7)
@@ -76,12 +79,17 @@ func TestAReplicaThatIsAheadOfABackupIsReloaded(t *testing.T) {
 	h.startFlow()
 	stopAtRow("6")
 
-	for i, flag := range []string{"--accept-duplicates", "--fresh"} {
-		gone, added := strconv.Itoa(2+i), strconv.Itoa(7+i)
-		db.sql(`DELETE FROM a WHERE id = ` + gone + `; INSERT INTO a VALUES (` + added + `, 0); INSERT INTO b VALUES (` + added + `, 0)`)
-		h.restore(id)
-		h.wantAhead()
-		h.startFlow(flag)
-		stopAtRow(added)
-	}
+	// The slot no longer has what the backup would read next, so to go on would skip changes.
+	db.sql(`DELETE FROM a WHERE id = 2; INSERT INTO a VALUES (7, 7); INSERT INTO b VALUES (7, 7)`)
+	h.restore(id)
+	h.wantAhead(obj{})
+	h.wantAhead(obj{"acceptDuplicates": true}, "replication slot")
+	h.startFlow("--fresh")
+	stopAtRow("7")
+
+	db.sql(`DELETE FROM a WHERE id = 3; INSERT INTO a VALUES (8, 8); INSERT INTO b VALUES (8, 8)`)
+	h.restore(id)
+	h.admin.cli(0, "flows", "resnapshot", flowName)
+	h.startFlow("--accept-duplicates")
+	stopAtRow("8")
 }

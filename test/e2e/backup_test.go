@@ -223,3 +223,31 @@ func TestScheduledBackupsOutliveARestartAndAChangeOfKey(t *testing.T) {
 	h.admin = h.login("admin", adminPassword)
 	wantWords(t, h.admin.cli(0, "backup", "off"), "off")
 }
+
+// With rejects and keys, each checkpoint adds files and merges others away.
+func TestABusyFlowIsBackedUpWithAllItsFiles(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	broker := p.readKafka(1)
+	p.set("sink", obj{"upsertKeys": []string{"id"}})
+	p.spec["operations"], p.spec["checkpointIntervalMs"] = []obj{operation("FILTER", "6 / n > 0")}, 20
+	h, path := p.serve(), flowPath(flowName)
+	h.backUpToFolder(nil)
+	h.admin.launchFlow(flowName, h.spec)
+	var id string
+	h.process.await("twenty checkpoints with rejects", func() bool {
+		produce(t, broker, 0, `{"id":1,"n":0}`, `{"id":1,"n":1}`)
+		segments, _ := filepath.Glob(filepath.Join(h.dataDir, "flows", "*", "rejects", "*"))
+		id = h.backUp()
+		return len(segments) > 20
+	})
+	h.admin.ok("POST "+path+"/stop", nil)
+	h.admin.ok("DELETE "+path, nil)
+
+	h.restore(id)
+	kept := h.admin.ok("GET "+path, nil).text("keptRejects")
+	if got := toJSON(len(h.rejects())); got != kept || len(kept) < 2 {
+		t.Errorf("%s of %s rejects can be read", got, kept)
+	}
+	h.backUp() // which would note a file that the state names in vain
+}
