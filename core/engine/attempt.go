@@ -141,7 +141,7 @@ func (a *attempt) apply(ctx context.Context, c state.Command) error {
 		}
 		if _, refused := errors.AsType[*state.Refusal](err); refused {
 			return sdk.Fatalf("%w", err)
-		} else if err == nil || time.Since(began) > patience {
+		} else if err == nil || sdk.IsFatal(err) || time.Since(began) > patience {
 			return err
 		}
 		select {

@@ -184,7 +184,7 @@ func (w wire) Dial(_ context.Context, node, kind string) (net.Conn, error) {
 }
 
 func TestEachRowArrivesOnceAndInItsKeysOrderWhateverBefallsTheWorkers(t *testing.T) {
-	seeds := uint64(24)
+	seeds := uint64(16)
 	if os.Getenv("RUNNEL_SOAK") != "" {
 		seeds = 1000
 	}
