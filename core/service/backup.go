@@ -193,15 +193,12 @@ func (s *Service) withNodeName(run state.BackupRun) state.BackupRun {
 
 // backups sends the cluster's figures, which are the same on every node.
 func (m meter) backups(b state.Backup) {
-	if !b.Configured() {
-		return
-	}
 	failing := false
 	for _, run := range b.Runs {
 		if !run.Restore && run.Status != state.Running {
 			failing = run.Status != state.Completed
 		}
 	}
-	m.flag("backup_failing", "1 if the last backup that was tried came to nothing.", failing)
+	m.flag("backup_failing", "1 if the last backup that was tried came to nothing.", failing && b.Configured())
 	m.gauge("backup_last_success_timestamp_seconds", "When the last completed backup began, or 0.", float64(b.LastSuccess)/1000)
 }

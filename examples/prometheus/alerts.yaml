@@ -79,6 +79,13 @@ groups:
         annotations:
           summary: "The source of {{ $labels.flow }} keeps {{ $value | humanize }}B for it. Start the flow, or delete it."
 
+      - alert: RunnelBackupFailing
+        expr: max(runnel_backup_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Backups are failing. `runnel backup history` has the cause."
+
       - alert: RunnelAuditLosesEvents
         expr: increase(runnel_audit_lost_events_total[15m]) > 0
         labels: {severity: warning}

@@ -23,7 +23,8 @@ func TestBackupsGoOnThroughALeadersDeathAndRestoreAnEmptyCluster(t *testing.T) {
 	p, path := newProject(t), flowPath(flowName)
 	folder, leader := filepath.Join(p.dir, "backups"), m.Leader()
 	rest := m.Others(leader)
-	produce(t, p.readKafka(1), 0, `{"id":1}`, "planted-reject")
+	broker := p.readKafka(1)
+	produce(t, broker, 0, `{"id":1}`, "planted-reject")
 	m.want(leader, http.StatusOK, "POST /admin/config/storage", obj{"path": filepath.Join(p.dir, "files")})
 	m.want(leader, http.StatusOK, "POST /v1/api/flows", obj{"name": flowName, "spec": with(p.spec, obj{"sink": obj{"type": "console"}})})
 	m.want(leader, http.StatusOK, "POST "+path+"/start", nil)
@@ -62,7 +63,13 @@ func TestBackupsGoOnThroughALeadersDeathAndRestoreAnEmptyCluster(t *testing.T) {
 		m.want(n, http.StatusOK, "GET "+path+"/rejects", nil, "planted-reject")
 		m.want(n, http.StatusOK, "GET /admin/cluster/maintenance", nil).wantFields("enabled", "true")
 	}
-	m.awaitNodes(m.Nodes[0], "n1 UP", "n2 UP", "n3 UP")
+	n := m.Nodes[0]
+	m.awaitNodes(n, "n1 UP", "n2 UP", "n3 UP")
+	m.want(n, http.StatusOK, "GET /v1/api/job/"+m.want(n, http.StatusOK, "GET "+path, nil).text("jobId")+"/log", nil)
+	m.want(n, http.StatusOK, "POST /admin/cluster/maintenance", obj{"enabled": false})
+	produce(t, broker, 0, `{"id":2}`)
+	m.want(n, http.StatusOK, "POST "+path+"/start", nil)
+	testbed.Eventually(t, "the next row", func() bool { return m.request(n, "GET "+path, nil).text("totalProcessedRows") == "2" })
 }
 
 func TestARestoreBlocksEveryNodeUntilItsOwnDies(t *testing.T) {

@@ -184,7 +184,15 @@ func TestAFullDiskCostsNoBackup(t *testing.T) {
 	wantWords(t, h.admin.cli(0, "backup", "history"), "FAILED", "disk is full")
 	wantWords(t, h.process.stderr(), "the backup failed")
 	wantWords(t, string(h.nobody().ok("GET /metrics", nil).body), "runnel_backup_failing 1")
-	h.restore(kept)
+
+	// Nor does a restore change anything if the storage has no room for its files.
+	h.backUpToFolder(nil)
+	large, path := h.backUp(), flowPath(flowName)
+	h.admin.ok("DELETE "+path+"/rejects?through=1", nil)
+	h.admin.ok("POST /admin/config/storage", obj{"path": disk})
+	wantWords(t, h.admin.cli(1, "backup", "restore", large), "nothing has changed", "no space left")
+	h.admin.ok("GET "+path, nil).wantFields("status", "RUNNING", "keptRejects", "0")
+	h.admin.cli(0, "backup", "restore", "--from", filepath.Join(disk, kept), "--replace")
 }
 
 func TestScheduledBackupsOutliveARestartAndAChangeOfKey(t *testing.T) {
@@ -241,8 +249,7 @@ func TestABusyFlowIsBackedUpWithAllItsFiles(t *testing.T) {
 		id = h.backUp()
 		return len(segments) > 20
 	})
-	h.admin.ok("POST "+path+"/stop", nil)
-	h.admin.ok("DELETE "+path, nil)
+	produce(t, broker, 0, `{"id":2,"n":1}`)
 
 	h.restore(id)
 	kept := h.admin.ok("GET "+path, nil).text("keptRejects")
@@ -250,4 +257,11 @@ func TestABusyFlowIsBackedUpWithAllItsFiles(t *testing.T) {
 		t.Errorf("%s of %s rejects can be read", got, kept)
 	}
 	h.backUp() // which would note a file that the state names in vain
+	h.startFlow("--accept-duplicates")
+	h.stopOnce("2", "SELECT id FROM ice.db.events WHERE id = 2")
+	// Only the restored trail knows that a newer row has followed each reject.
+	delete(h.spec, "operations")
+	h.admin.ok("PUT "+path, obj{"spec": h.spec})
+	h.admin.ok("POST "+path+"/replay", nil).wantFields("replayed", "0", "stillRejected", "0")
+	wantRows(t, h.events(), `{"id":1,"n":1}`, `{"id":2,"n":1}`)
 }
