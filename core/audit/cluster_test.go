@@ -54,9 +54,10 @@ func TestShippedPiecesHoldEachEventOnce(t *testing.T) {
 		}
 		l.flush(0)
 		must(t, shipper.Ship(t.Context(), l, "a", store))
-		if i == 99 {
+		switch i {
+		case 99:
 			shipper = new(Shipper)
-		} else if i == 199 {
+		case 199:
 			must(t, os.Remove(l.folder.path(dayOf(at))))
 		}
 	}

@@ -192,6 +192,11 @@ func TestAnEmptyMountPointIsAnOutage(t *testing.T) {
 	_, err := seal(t.Context(), w.folder("b"), "2")
 	w.wantOutage(err, "is it mounted")
 	must(t, errors.Join(os.Remove(dir), os.Rename(dir+"-away", dir), w.read("b", "1")))
+
+	// Naming the place again is the admin's word that it is lost.
+	must(t, os.RemoveAll(dir))
+	must(t, w.nodes["a"].Switch(t.Context(), &state.Location{Path: dir}))
+	w.wantGone(w.read("b", "1"))
 }
 
 func TestASwitchThatANodeCannotFollowChangesNothing(t *testing.T) {
