@@ -38,6 +38,14 @@ type result struct {
 
 // race runs the contenders in turns, and prints their figures.
 func race(ctx context.Context, rounds int, field ...*contender) error {
+	err := takeTurns(ctx, rounds, field...)
+	if err == nil {
+		printResults(field)
+	}
+	return err
+}
+
+func takeTurns(ctx context.Context, rounds int, field ...*contender) error {
 	for round := range rounds {
 		// Each contender takes its turn at going first.
 		for i := range field {
@@ -50,7 +58,6 @@ func race(ctx context.Context, rounds int, field ...*contender) error {
 			fmt.Printf("%-20s %6.2f s, checked\n", c.name, r.wall)
 		}
 	}
-	printResults(field)
 	return nil
 }
 

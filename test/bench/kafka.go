@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,6 +32,12 @@ func fillBroker(ctx context.Context, e events) (*kafkabed.Broker, error) {
 	return broker, nil
 }
 
+// partitionOf goes by the event's id, which is its first field. So a key's events keep their order.
+func partitionOf(event []byte) int32 {
+	id, _ := strconv.Atoi(string(event[bytes.IndexByte(event, ':')+1 : bytes.IndexByte(event, ',')]))
+	return int32(id % partitions)
+}
+
 func produce(ctx context.Context, broker *kafkabed.Broker, topic, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
@@ -45,8 +52,8 @@ func produce(ctx context.Context, broker *kafkabed.Broker, topic, path string) e
 
 	outcome := kgo.AbortingFirstErrPromise(client)
 	lines := bufio.NewScanner(f)
-	for n := int32(0); lines.Scan(); n++ {
-		record := &kgo.Record{Topic: topic, Partition: n % partitions, Value: bytes.Clone(lines.Bytes())}
+	for lines.Scan() {
+		record := &kgo.Record{Topic: topic, Partition: partitionOf(lines.Bytes()), Value: bytes.Clone(lines.Bytes())}
 		client.Produce(ctx, record, outcome.Promise())
 	}
 	return errors.Join(lines.Err(), client.Flush(ctx), outcome.Err())

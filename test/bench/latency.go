@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -39,7 +40,7 @@ func (b *bench) latency(s *servers) error {
 
 	catalog := testbed.EmbeddedCatalog(h.dataDir)
 	delays := b.watch(s, catalog, eventsTable)
-	s.must(produceSteadily(s.ctx, broker, topic, e.Path))
+	s.must((&producer{rate: steadyRate}).produce(s.ctx, broker, topic, e.Path))
 	h.awaitRows(topic, e.Rows)
 	load := loadAverage()
 	h.stop(topic)
@@ -76,8 +77,25 @@ func (b *bench) watch(s *servers, catalog testbed.Catalog, table string) (delays
 	}
 }
 
-// produceSteadily adds to each event the time at which it was due, so a late producer counts against the result.
-func produceSteadily(ctx context.Context, broker *kafkabed.Broker, topic, path string) error {
+// A producer sends events at a steady rate, in events a second, until it is told to hurry.
+type producer struct {
+	rate  int
+	sent  atomic.Int64
+	hurry atomic.Bool
+}
+
+// start produces in the background. finish sends the rest at once, and waits for that.
+func (p *producer) start(s *servers, broker *kafkabed.Broker, topic, path string) (finish func()) {
+	outcome := make(chan error, 1)
+	go func() { outcome <- p.produce(s.ctx, broker, topic, path) }()
+	return func() {
+		p.hurry.Store(true)
+		s.must(<-outcome)
+	}
+}
+
+// produce adds to each event the time at which it was due, so a late producer counts against the result.
+func (p *producer) produce(ctx context.Context, broker *kafkabed.Broker, topic, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -91,11 +109,13 @@ func produceSteadily(ctx context.Context, broker *kafkabed.Broker, topic, path s
 
 	outcome := kgo.AbortingFirstErrPromise(client)
 	lines, due := bufio.NewScanner(f), time.Now()
-	for n := int32(0); lines.Scan() && ctx.Err() == nil; n++ {
-		due = due.Add(time.Second / steadyRate)
-		time.Sleep(time.Until(due))
+	for lines.Scan() && ctx.Err() == nil {
+		if due = due.Add(time.Second / time.Duration(p.rate)); !p.hurry.Load() {
+			time.Sleep(time.Until(due))
+		}
+		p.sent.Add(1)
 		value := fmt.Appendf(nil, `%s,"sent_us":%d}`, bytes.TrimSuffix(lines.Bytes(), []byte("}")), due.UnixMicro())
-		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: n % partitions, Value: value}, outcome.Promise())
+		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: partitionOf(value), Value: value}, outcome.Promise())
 	}
 	return errors.Join(lines.Err(), ctx.Err(), client.Flush(ctx), outcome.Err())
 }
