@@ -94,7 +94,7 @@ func (c *trio) awaitWrite(nodes []*testbed.Node) {
 	for _, n := range nodes {
 		c.poll("a write", func() bool {
 			name += "x" // a write that failed may yet take effect
-			_, err := c.clients[n].Groups().Create(c.s.ctx, client.NewGroup{Name: name})
+			_, err := c.clients[n].Groups().Create(c.s.ctx, client.NewGroup{GroupName: name})
 			return err == nil
 		})
 	}
