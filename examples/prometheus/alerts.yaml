@@ -10,6 +10,47 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer."
 
+      - alert: RunnelNoLeader
+        expr: runnel_cluster_has_leader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} hears from no leader. It is cut off, or the cluster has no quorum."
+
+      # These two wait out the restart of a node, and go by the leader's view.
+      - alert: RunnelQuorumAtRisk
+        expr: max by (job) (runnel_cluster_quorum_at_risk and runnel_cluster_leader == 1) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "One more failure would lose the quorum. `runnel cluster status` shows what is missing."
+
+      - alert: RunnelNodeDown
+        expr: max by (job, role) (runnel_cluster_members{status="down"} and on (instance) runnel_cluster_leader == 1) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.role }} is down. `runnel cluster status` shows which."
+
+      - alert: RunnelDiskFull
+        expr: runnel_cluster_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no room for the Raft log."
+
+      - alert: RunnelLeaderKeepsChanging
+        expr: max by (job) (changes(runnel_raft_term[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster keeps electing leaders. Look at the masters' disks, CPU and network."
+
+      - alert: RunnelFlowWaiting
+        expr: runnel_flow_phase{phase="waiting"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker can take {{ $labels.flow }}. Its status says why."
+
       - alert: RunnelFlowFailed
         expr: runnel_flow_status{status="FAILED"} == 1
         labels: {severity: critical}
@@ -85,6 +126,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Backups are failing. `runnel backup history` has the cause."
+
+      # It is silent until there has been a first backup.
+      - alert: RunnelBackupOld
+        expr: time() - max by (job) (runnel_backup_last_success_timestamp_seconds > 0) > 26 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The last backup is {{ $value | humanizeDuration }} old."
 
       - alert: RunnelAuditLosesEvents
         expr: increase(runnel_audit_lost_events_total[15m]) > 0
