@@ -42,7 +42,7 @@ func (s *Service) PeerTransport() http.RoundTripper { return s.node.Client().Tra
 // Coordinator returns the node that runs a flow or a job, if that is another. With
 // orLast, it may be the one that did until the run ended.
 func (s *Service) Coordinator(flow, jobID string, orLast bool) (node string) {
-	if s.Ready() != nil {
+	if !s.serving.Load() {
 		return ""
 	}
 	s.node.View(func(all *state.State) {

@@ -36,7 +36,7 @@ func (s *Service) spawn(task func()) bool {
 func (s *Service) Ready() error {
 	if s.background == nil {
 		return errorf(ErrConflict, "no server is running in %s: start one with `runnel server`, or run a flow's file with `runnel run`", s.opts.DataDir)
-	} else if s.background.Err() != nil {
+	} else if s.background.Err() != nil || s.work.leaving.Load() {
 		return errorf(ErrConflict, "the server is shutting down; try again once it is back")
 	}
 	return nil

@@ -28,7 +28,7 @@ func newSpread(t *testing.T) *spread {
 	c.broker = c.readKafka(3)
 	c.catalog = testbed.SQLCatalog("lake", "sqlite:///"+filepath.Join(c.input, "catalog.db"), filepath.Join(c.input, "warehouse"))
 	for _, n := range c.Nodes {
-		n.Flags = []string{"--allow-path", c.input}
+		n.Flags = []string{"--allow-path", c.input, "--log-level", "debug"}
 	}
 	c.Start()
 	c.want(c.Nodes[0], http.StatusOK, "POST /admin/catalogs", obj{"name": c.catalog.Name, "config": c.catalog.Config})
@@ -180,7 +180,7 @@ func TestAChangeOfLeaderRestartsNoFlow(t *testing.T) {
 
 	leader.Kill()
 	c.feed(30)
-	if f := c.awaitTotal(rest[1], 60); f.RetryCount != 0 || f.JobID != job || starts() != before {
+	if f := c.awaitTotal(rest[1], 60); f.RetryCount != 0 || f.JobID != job || starts() != before || before == 0 {
 		t.Errorf("%d more plugins were started: %+v", starts()-before, f.JobStatus)
 	}
 	wantRows(t, c.stopAndRead(rest[0]), ids(0, 60)...)
