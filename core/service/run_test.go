@@ -45,7 +45,7 @@ func run(t *testing.T, dir, source, sink, more string) outcome {
 	}
 	o := outcome{err: r.Execute(t.Context())}
 	prepared.Close()
-	err = r.Rejects().Each(func(e engine.Entry) error {
+	err = r.Rejects().Each(t.Context(), func(e engine.Entry) error {
 		payload, err := io.ReadAll(e.Payload)
 		o.rejects = append(o.rejects, e.Reason+":"+string(payload))
 		return err

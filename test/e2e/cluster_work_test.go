@@ -204,15 +204,18 @@ func TestASetUpThatCannotOutliveAWorkerSaysSo(t *testing.T) {
 	}
 	c.want(n, http.StatusOK, "POST /admin/cluster/maintenance", obj{"enabled": false})
 
-	// With no worker, a run waits, and can still be stopped.
-	for _, other := range c.Nodes {
-		c.cli(n, 0, "cluster", "drain", other.Name)
-	}
-	wantWords(t, c.cli(n, 0, "flows", "start", flowName), "Warning: events: rejected records", "waiting", "no worker is up")
-	c.want(c.Nodes[2], http.StatusOK, "POST "+flowPath(flowName)+"/stop", nil).wantFields("status", "STOPPED")
+	wantWords(t, c.cli(n, 0, "flows", "start", flowName), "Warning: events: rejected records")
 
 	c.want(n, http.StatusOK, "POST "+storagePath, obj{"path": t.TempDir()})
 	if warnings := validate(http.StatusOK).text("warnings"); warnings != "" {
 		t.Errorf("with shared storage: %s", warnings)
 	}
+
+	// With no worker, the run waits, and can still be stopped.
+	for _, other := range c.Nodes[:2] {
+		c.want(n, http.StatusOK, "POST /admin/cluster/nodes/"+other.Name+"/drain", nil)
+	}
+	c.Nodes[2].Stop()
+	c.until(n, "the wait", func(f client.Flow) bool { return f.Phase == "waiting" && hasWords(f.ErrorMessage, "no worker is up") })
+	c.want(n, http.StatusOK, "POST "+flowPath(flowName)+"/stop", nil).wantFields("status", "STOPPED")
 }
