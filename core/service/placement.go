@@ -56,6 +56,16 @@ func (p *Prepared) paths() (paths []string) {
 	return slices.Compact(paths)
 }
 
+// samePaths refuses a worker on which the spec means other files than where its run was started.
+func (p *Prepared) samePaths(run state.Run) error {
+	if here := p.paths(); !slices.Equal(here, run.Paths) {
+		p.Close()
+		return sdk.Fatalf("the flow's local files are [%s] here, and were [%s] at its start: use absolute paths, and start it again",
+			strings.Join(here, ", "), strings.Join(run.Paths, ", "))
+	}
+	return nil
+}
+
 // place finds the placement of a flow. before is that of its last run, as its files may be only there.
 func (s *Service) place(ctx context.Context, p *Prepared, before []string) (placed placement) {
 	if s.background == nil {

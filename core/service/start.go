@@ -215,6 +215,7 @@ func (s *Service) record(ctx context.Context, p *Prepared, f Flow, run state.Run
 	placed := s.place(ctx, p, before)
 	run.Among, run.Warnings, run.AcceptDuplicates, run.Worker = placed.among, placed.warnings, how.AcceptDuplicates, s.node.ID()
 	if run.Supervised {
+		run.Paths = p.paths()
 		s.node.View(func(all *state.State) { run.Worker = schedule.Pick(all, run.Among, run.Worker) })
 	}
 	start := &state.StartRun{Run: run, From: how.From}

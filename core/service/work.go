@@ -144,7 +144,9 @@ func (s *Service) resume(name string) error {
 	starter := iam.Principal{User: f.User}
 	s.work.turns <- struct{}{}
 	p, err := s.prepareFlow(ctx, starter, f)
-	<-s.work.turns
+	if <-s.work.turns; err == nil {
+		err = p.samePaths(f.Run)
+	}
 	switch {
 	case ctx.Err() == nil && (engine.NeedsPerson(err) || errors.Is(err, ErrForbidden)):
 		_ = s.audit(ctx, starter, flowEvent(actionWrite, name), err)
@@ -179,6 +181,9 @@ func (s *Service) prepareTask(ctx context.Context, a link.Assignment, log hclog.
 		return engine.Options{}, nil, err
 	}
 	p, err := s.prepare(ctx, spec, f.from)
+	if err == nil {
+		err = p.samePaths(f.Run)
+	}
 	if err != nil {
 		return engine.Options{}, nil, err
 	}

@@ -44,7 +44,8 @@ type Run struct {
 	// Worker is the node that coordinates it, if one does. Term rises whenever that changes.
 	Worker string `json:"worker,omitempty"`
 	Term   uint64 `json:"term,omitempty"`
-	// Among, if set, lists the only nodes that see the flow's local files.
+	// Among, if set, lists the only nodes that see the flow's local files, which are at Paths.
+	Paths []string `json:"paths,omitempty"`
 	Among []string `json:"among,omitempty"`
 	// Warnings say why it could not survive the loss of a worker.
 	Warnings []string `json:"warnings,omitempty"`
