@@ -27,7 +27,7 @@ type member struct {
 	gate   *testbed.Gate
 }
 
-func keyOf(t *testing.T, master string) Key {
+func keyOf(t testing.TB, master string) Key {
 	key, err := secret.Load(master, "")
 	must(t, err)
 	return key

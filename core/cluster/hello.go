@@ -30,7 +30,7 @@ type card struct {
 func (n *Node) card() *card {
 	self := n.identity()
 	c := &card{
-		ID: n.id, contact: contact{self.Name, n.config.Advertise}, Cluster: self.Cluster, Leader: n.Leader(), Others: n.addresses(),
+		ID: n.id, contact: contact{self.Name, n.config.Advertise}, Cluster: self.Cluster, Leader: n.Leader(), Others: slices.Concat(n.config.Join, n.addresses()),
 		Master: n.config.Master, Expect: n.config.Expect, SawCluster: n.book.knowsCluster(),
 	}
 	if self.Pledge != nil {

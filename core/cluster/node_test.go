@@ -22,7 +22,7 @@ func open(t *testing.T, dir string) *Node {
 	return n
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
