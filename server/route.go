@@ -156,8 +156,7 @@ func (a api) sync(ctx context.Context, r route) error {
 	case "health", "ready", "metrics", "openapi":
 		return nil
 	case "getTopology", "listMasters", "listWorkers", "getNodeLog":
-		a.hub.SyncIfAble(ctx)
-		return nil
+		return a.hub.SyncIfAble(ctx, a.Local)
 	}
 	if err := a.hub.Sync(ctx); err != nil {
 		return err

@@ -164,7 +164,7 @@ func (n *Node) startAlone(ctx context.Context) error {
 	}
 	// Short runs end before Raft's own timer would compact the log.
 	if first, _ := n.store.FirstIndex(); n.raft().LastIndex() > first+snapshotEvery {
-		n.Compact()
+		n.compact()
 	}
 	return nil
 }
@@ -178,18 +178,21 @@ func (n *Node) raftConfig() *raft.Config {
 	return config
 }
 
-// repeated starts the errors that Raft logs many times a second while a node is away or a disk is full. Both are reported once elsewhere.
+// repeated starts the errors that Raft logs many times a second while a node is away. The health checks report that once.
 var repeated = []string{
 	"failed to heartbeat", "failed to appendEntries", "failed to make requestVote", "failed to decode incoming", "failed to flush",
-	"failed to install snapshot", "failed to send snapshot", "failed to append to logs", "failed to get log", "peer has newer term",
+	"failed to install snapshot", "failed to send snapshot", "peer has newer term",
 }
 
 func (n *Node) raftLog() hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{
 		Name: "raft", Level: hclog.Error, DisableTime: true, Output: n.log.StandardWriter(&hclog.StandardLoggerOptions{InferLevels: true}),
 		Exclude: func(_ hclog.Level, message string, args ...any) bool {
-			return slices.Contains(args, any(raft.ErrNothingNewToSnapshot)) ||
-				slices.ContainsFunc(repeated, func(start string) bool { return strings.HasPrefix(message, start) })
+			return slices.ContainsFunc(repeated, func(start string) bool { return strings.HasPrefix(message, start) }) ||
+				slices.ContainsFunc(args, func(arg any) bool {
+					err, _ := arg.(error)
+					return errors.Is(err, ErrDiskFull) || errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raft.ErrLogNotFound)
+				})
 		},
 	})
 }
@@ -265,8 +268,7 @@ func (n *Node) View(read func(*state.State)) {
 // Changed returns a channel that closes once the state next changes by more than a routine command.
 func (n *Node) Changed() <-chan struct{} { return n.fsm.changed.next() }
 
-// Compact takes a snapshot now. It is all of the state that a restarted node has until it finds a quorum.
-func (n *Node) Compact() {
+func (n *Node) compact() {
 	if err := await(n.life, n.raft().Snapshot()); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		n.log.Warn("cannot compact the Raft log", "error", err)
 	}

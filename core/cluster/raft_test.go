@@ -160,7 +160,7 @@ func TestAFollowerThatMissedASnapshotCatchesUp(t *testing.T) {
 	}
 	for _, m := range []*member{leader, rest[1]} {
 		m.count()
-		m.Compact()
+		m.compact()
 		if first, _ := m.store.FirstIndex(); m.raft().LastIndex()-first > 10 || first == 0 {
 			t.Fatalf("the log holds entries %d to %d", first, m.raft().LastIndex())
 		}

@@ -87,6 +87,11 @@ func (n *Node) Topology(ctx context.Context) Topology {
 	}
 	n.View(func(all *state.State) { t.Maintenance = all.Cluster.Maintenance })
 	t.Spare, t.Warning = n.margin(func(id string) bool { return reports[id] != nil && !reports[id].Full })
+	for _, m := range t.Members {
+		if m.DiskFull && t.Spare <= 0 {
+			t.Warning = fmt.Sprintf("the disk of node %s is full, and the cluster has no master to spare: make room there", m.Name)
+		}
+	}
 	return t
 }
 

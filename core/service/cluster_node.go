@@ -75,18 +75,27 @@ func (s *Service) Sync(ctx context.Context) error {
 	if s.opts.Cluster == nil {
 		return nil
 	} else if !s.serving.Load() {
-		return errorf(cluster.ErrUnavailable, "this node is waiting for its cluster's quorum; `runnel cluster status` on its machine shows what is missing")
+		return errStarting
 	}
 	return s.node.Sync(ctx)
 }
 
-// SyncIfAble is Sync for the requests that must be answered without a quorum too.
-func (s *Service) SyncIfAble(ctx context.Context) {
-	if s.opts.Cluster != nil && s.serving.Load() && s.node.Leader() != "" {
+var errStarting = errorf(cluster.ErrUnavailable, "this node is waiting for its cluster's quorum; "+
+	"on its machine, `runnel cluster status --data-dir DIR` shows what is missing")
+
+// SyncIfAble is Sync for the requests that must be answered without a quorum too. But a node that has
+// yet to catch up serves only its owner: it has the users of its last snapshot, who may be long gone.
+func (s *Service) SyncIfAble(ctx context.Context, owner bool) error {
+	if s.opts.Cluster == nil {
+		return nil
+	} else if !s.serving.Load() && !owner {
+		return errStarting
+	} else if s.serving.Load() && s.node.Leader() != "" {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		_ = s.node.Sync(ctx)
 	}
+	return nil
 }
 
 // InService reports whether a load balancer should send requests here.

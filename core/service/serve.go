@@ -15,7 +15,6 @@ func (s *Service) Serve(ctx context.Context) error {
 	s.startBackups()
 	s.startWork()
 	if s.opts.Cluster != nil {
-		s.node.Compact() // so that admins can sign in to see the topology, should the next start find no quorum
 		s.spawn(func() { s.leaveWhenAsked(s.background) })
 	}
 	s.serving.Store(true)

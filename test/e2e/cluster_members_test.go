@@ -119,6 +119,7 @@ func TestThreeServersAndATokenMakeACluster(t *testing.T) {
 	if a := m.want(n1, http.StatusServiceUnavailable, "GET /v1/api/flows", nil, "waiting", "quorum"); a.header.Get("Retry-After") == "" {
 		t.Error("a 503 has no Retry-After")
 	}
+	m.want(n1, http.StatusServiceUnavailable, "GET /admin/cluster", nil, "cluster status --data-dir")
 	wantWords(t, m.cli(n1, 0, "cluster", "status"), "n1", "STARTING", "has yet to join")
 	m.Start()
 	n1.AwaitReady()
@@ -217,6 +218,39 @@ func TestNodesJoinLeaveAndAreRemoved(t *testing.T) {
 	wantWords(t, m.cli(rest[0], 0, "cluster", "remove", "w"), "is removed")
 	m.refused(w, "was removed")
 	m.awaitNodes(rest[1], rest[0].Name+" UP", rest[1].Name+" UP")
+}
+
+func TestANodeHandsOnItsFlowBeforeItLeaves(t *testing.T) {
+	m, p := newMembers(t, 3), newProject(t)
+	for _, n := range m.Nodes {
+		n.Flags = []string{"--allow-path", p.input}
+	}
+	m.Start()
+	p.put("a.jsonl", `{"id":1}`)
+	m.want(m.Nodes[0], http.StatusOK, "POST /v1/api/flows", obj{"name": "f", "spec": with(p.spec, obj{"sink": obj{"type": "console"}})})
+	m.want(m.Nodes[1], http.StatusOK, "POST "+flowPath("f")+"/start", nil)
+	runner := func(via *testbed.Node, rows string) (at *testbed.Node) {
+		testbed.Eventually(t, rows+" rows", func() bool {
+			seen, _ := via.Client().Topology(t.Context())
+			i := slices.IndexFunc(seen.Nodes, func(n client.Node) bool { return n.Jobs == 1 })
+			if i >= 0 {
+				at = m.Nodes[seen.Nodes[i].Name[1]-'1']
+			}
+			return i >= 0 && toJSON(via.Metric(`runnel_flow_rows_total{flow="f"}`)) == rows
+		})
+		return at
+	}
+	drained := runner(m.Nodes[0], "1")
+	m.cli(drained, 0, "cluster", "drain", drained.Name)
+	p.put("b.jsonl", `{"id":2}`)
+	leaving := runner(drained, "2")
+	last := m.Others(drained, leaving)[0]
+	m.cli(last, 0, "cluster", "leave", leaving.Name)
+	p.put("c.jsonl", `{"id":3}`)
+	if code := leaving.Wait(); code != 0 || leaving == drained || runner(last, "3") != last {
+		t.Errorf("%s was drained, and %s left with exit code %d", drained.Name, leaving.Name, code)
+	}
+	wantWords(t, m.cli(last, 1, "cluster", "drain", last.Name), "only worker")
 }
 
 func TestALoneServerGrowsIntoAClusterThatIsRecovered(t *testing.T) {
