@@ -236,7 +236,7 @@ func TestANodeHandsOnItsFlowBeforeItLeaves(t *testing.T) {
 			if i >= 0 {
 				at = m.Nodes[seen.Nodes[i].Name[1]-'1']
 			}
-			return i >= 0 && toJSON(via.Metric(`runnel_flow_rows_total{flow="f"}`)) == rows
+			return i >= 0 && toJSON(at.Metric(`runnel_flow_rows_total{flow="f"}`)) == rows
 		})
 		return at
 	}
@@ -253,7 +253,7 @@ func TestANodeHandsOnItsFlowBeforeItLeaves(t *testing.T) {
 	wantWords(t, m.cli(last, 1, "cluster", "drain", last.Name), "only worker")
 }
 
-func TestALoneServerGrowsIntoAClusterThatIsRecovered(t *testing.T) {
+func TestALoneServerGrowsIntoAClusterThatIsRecoveredAndRekeyed(t *testing.T) {
 	m := newMembers(t, 0)
 	n1, n2 := m.Add("n1"), m.Add("n2")
 	lone := startCommand(t, t.TempDir(), []string{"RUNNEL_MASTER_KEY=" + testbed.MasterKey, "RUNNEL_ADMIN_PASSWORD=" + testbed.AdminPassword}, nil,
@@ -281,6 +281,13 @@ func TestALoneServerGrowsIntoAClusterThatIsRecovered(t *testing.T) {
 	if now := m.awaitNodes(n1, "n1 UP", "n2 UP"); now.ClusterID == old.ClusterID {
 		t.Error("the recovered cluster has the old id")
 	}
+
+	for _, n := range m.Nodes {
+		n.Kill()
+		n.Env = []string{"RUNNEL_JOIN_TOKEN=the-next-token-of-the-cluster", "RUNNEL_MASTER_KEY=the-next-key-of-the-cluster", "RUNNEL_OLD_MASTER_KEY=" + testbed.MasterKey}
+	}
+	m.Start()
+	m.want(n1, http.StatusOK, "POST /admin/auth/login", obj{"username": "admin", "password": m.password})
 }
 
 func TestWrongClusterFlagsAreRefused(t *testing.T) {
