@@ -63,6 +63,9 @@ func (n *Node) send(ctx context.Context, e *era, command []byte) error {
 	s, forget := n.fsm.expect(e.term)
 	defer forget()
 	during, cancel := within(ctx, e.ctx)
+	if e.leader == n.id {
+		during = ctx // its own Raft always answers, and says why it stepped down
+	}
 	r, err := proposeCall().at(during, n, e.leader, proposal{s[:], command})
 	cancel()
 	switch {

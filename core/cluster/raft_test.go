@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/test/testbed"
@@ -139,7 +142,7 @@ func TestWorkersMakeNoQuorum(t *testing.T) {
 	wantError(t, worker.Apply(counter(2)), ErrUnavailable)
 }
 
-func TestALeaderThatStopsHandsOn(t *testing.T) {
+func TestALeaderHandsOn(t *testing.T) {
 	leader, rest := split(three(t)...)
 	testbed.Eventually(t, "the leader to resign", func() bool { return leader.Resign() || !leader.Leads() })
 	if next, _ := split(append(rest, leader)...); next == leader {
@@ -173,9 +176,14 @@ func TestAFollowerThatMissedASnapshotCatchesUp(t *testing.T) {
 
 func TestAMemberThatCannotReadTheLogStops(t *testing.T) {
 	leader, rest := split(three(t)...)
-	leader.raft().Apply(fmt.Appendf(nil, `{"version":%d,"level":%d}`, state.Version, state.Level+1), 0)
-	<-leader.Done()
-	wantError(t, leader.Err(), nil, "upgrade Runnel")
+	rest[0].fsm.Apply(&raft.Log{Data: fmt.Appendf(nil, `{"version":%d,"level":%d}`, state.Version, state.Level+1)})
 	<-rest[0].Done()
 	wantError(t, rest[0].Sync(t.Context()), ErrUnavailable, "upgrade Runnel")
+	wantError(t, rest[0].Apply(counter(1)), ErrUnavailable, "upgrade Runnel")
+	leader.add(0)
+	leader.sees(rest[0].config.Name, "down", down)
+
+	newer := fmt.Sprintf(snapshotHead, snapshotFormat, 1, state.Level+1) + "{}"
+	wantError(t, rest[1].fsm.Restore(io.NopCloser(strings.NewReader(newer))), nil, "upgrade Runnel")
+	wantError(t, rest[1].Err(), nil, "upgrade Runnel")
 }
