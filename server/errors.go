@@ -80,9 +80,10 @@ func refusal(err error) *Error {
 			break
 		}
 	}
-	if e.status == http.StatusUnauthorized {
+	switch e.status {
+	case http.StatusUnauthorized:
 		e.headers = http.Header{"Www-Authenticate": {`Bearer realm="runnel"`}}
-	} else if e.status == http.StatusServiceUnavailable {
+	case http.StatusServiceUnavailable:
 		e.headers = http.Header{"Retry-After": {"1"}}
 	}
 	return e

@@ -134,26 +134,6 @@ groups:
         annotations:
           summary: "The last backup is {{ $value | humanizeDuration }} old."
 
-      - alert: RunnelQuorumAtRisk
-        expr: max(runnel_cluster_quorum_at_risk) == 1
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "The cluster has no master to spare. `runnel cluster status` shows which are missing."
-
-      - alert: RunnelNoLeader
-        expr: runnel_cluster_has_leader == 0
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.instance }} reaches no quorum, and refuses requests."
-
-      - alert: RunnelDiskFull
-        expr: runnel_cluster_disk_full == 1
-        labels: {severity: critical}
-        annotations:
-          summary: "The disk of {{ $labels.instance }} is full."
-
       - alert: RunnelAuditLosesEvents
         expr: increase(runnel_audit_lost_events_total[15m]) > 0
         labels: {severity: warning}
