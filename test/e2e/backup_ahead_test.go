@@ -1,8 +1,14 @@
 package e2e
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
+
+	"github.com/runnelhq/runnel/test/testbed"
 )
 
 func (h *hub) startFlow(flags ...string) {
@@ -92,4 +98,29 @@ func TestAReplicaThatIsAheadOfABackupIsReloaded(t *testing.T) {
 	h.admin.cli(0, "flows", "resnapshot", flowName)
 	h.startFlow("--accept-duplicates")
 	stopAtRow("8")
+}
+
+func TestRowsThatWereOnlySpooledAreInTheBackup(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	files := p.spec["source"]
+	db := p.readPostgres(`CREATE TABLE markers (key text PRIMARY KEY, generation bigint DEFAULT 0, n bigint DEFAULT 0)`)
+	goIn(t, testbed.Checkout(t), "build", "-o", p.dir, "./examples/plugins/jsonb")
+	p.spec["source"], p.spec["sink"] = files, obj{"type": "jsonb", "url": db.URL, "table": "events"}
+	p.env = []string{"RUNNEL_MASTER_KEY=" + backupMasterKey, "RUNNEL_PLUGIN=" + filepath.Join(p.dir, "jsonb")}
+	p.put("a.jsonl", ids(0, 3)...)
+	h := p.serve()
+	folder := h.backUpToFolder(nil)
+	h.admin.launchFlow(flowName, h.spec)
+	h.admin.awaitWords(flowPath(flowName), "events", "does not exist")
+	h.backUp()
+	h.process.signal(syscall.SIGKILL)
+	h.process.wait()
+	must(t, errors.Join(os.RemoveAll(h.dataDir), os.Remove(filepath.Join(p.input, "a.jsonl"))))
+
+	db.sql(`CREATE TABLE events (doc jsonb)`)
+	p.output("backup", "restore", "--from", folder)
+	h = p.serve()
+	h.startFlow()
+	h.process.await("the rows", func() bool { return db.sql(`SELECT string_agg(doc->>'id', ' ' ORDER BY doc) FROM events`) == "0 1 2" })
 }
