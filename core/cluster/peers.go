@@ -52,7 +52,8 @@ func (n *Node) openPort() {
 	n.client = &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
-			MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, DisableCompression: true,
+			// Each command on its way to the leader takes a connection, and a new one costs more than the command.
+			MaxIdleConnsPerHost: 512, IdleConnTimeout: time.Minute, DisableCompression: true,
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 				return n.Dial(ctx, strings.TrimSuffix(address, ":80"), kindHTTP)
 			},

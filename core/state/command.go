@@ -131,8 +131,9 @@ func (c Command) Encode() ([]byte, error) {
 // DecodeCommand reads a Raft entry.
 func DecodeCommand(data []byte) (Command, error) {
 	var c Command
-	if err := decode(data, &c); err != nil {
-		return c, err
+	// Every node reads every entry, so only a bad one is read again, to word what is wrong.
+	if json.Unmarshal(data, &c) != nil || c.Version != Version {
+		return c, decode(data, &c)
 	} else if c.Level > Level {
 		return c, fmt.Errorf("the cluster uses commands of level %d, and this Runnel knows %d: upgrade Runnel", c.Level, Level)
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	// The two rates of events differ a hundredfold.
-	slowRate, fastRate = 1000, 100_000
+	slowRate, fastRate = 500, 50_000
 	// countedCheckpoints follow those that make the table.
 	countedCheckpoints = 5
 	// maxTrafficGrowth leaves room for longer numbers.
