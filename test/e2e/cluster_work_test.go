@@ -23,12 +23,12 @@ type spread struct {
 	catalog testbed.Catalog
 }
 
-func newSpread(t *testing.T) *spread {
+func newSpread(t *testing.T, flags ...string) *spread {
 	c := &spread{members: newMembers(t, 3), project: newProject(t), t: t}
 	c.broker = c.readKafka(3)
 	c.catalog = testbed.SQLCatalog("lake", "sqlite:///"+filepath.Join(c.input, "catalog.db"), filepath.Join(c.input, "warehouse"))
 	for _, n := range c.Nodes {
-		n.Flags = []string{"--allow-path", c.input, "--log-level", "debug"}
+		n.Flags = append([]string{"--allow-path", c.input, "--log-level", "debug"}, flags...)
 	}
 	c.Start()
 	c.want(c.Nodes[0], http.StatusOK, "POST /admin/catalogs", obj{"name": c.catalog.Name, "config": c.catalog.Config})
