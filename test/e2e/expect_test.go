@@ -59,28 +59,6 @@ func wantRows(t *testing.T, table *testbed.Table, want ...string) {
 	wantSame(t, "rows", gotRows, wanted)
 }
 
-// wantSame compares two lists in any order, with each item as often in both.
-func wantSame(t *testing.T, what string, got, want []string) {
-	t.Helper()
-	surplus := map[string]int{}
-	for _, item := range got {
-		surplus[item]++
-	}
-	for _, item := range want {
-		surplus[item]--
-	}
-	var differences []string
-	for _, item := range slices.Sorted(maps.Keys(surplus)) {
-		if n := surplus[item]; n != 0 {
-			differences = append(differences, fmt.Sprintf("%+d of %.300s", n, item))
-		}
-	}
-	if len(differences) > 0 {
-		t.Errorf("%d %s, want %d; %d differ (+ is too many, - too few):\n%s", len(got), what, len(want),
-			len(differences), strings.Join(differences[:min(len(differences), 12)], "\n"))
-	}
-}
-
 // column returns the values of a column as text.
 func column(table *testbed.Table, name string) []string {
 	values := make([]string, len(table.Rows))

@@ -3,22 +3,15 @@ package e2e
 import (
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
+
+	"github.com/runnelhq/runnel/test/testbed"
 )
 
 // This file stops a hub at a chosen step of a checkpoint, and finds its plugins.
-
-func needProc(t *testing.T) {
-	t.Helper()
-	if runtime.GOOS != "linux" {
-		t.Skip("finding a hub's plugins needs Linux's /proc")
-	}
-}
 
 var logField = regexp.MustCompile(`(\w+)=(\S+)`)
 
@@ -71,30 +64,12 @@ func (c *command) isIn(s step) bool {
 	return false
 }
 
-// procStat is what /proc says of a process.
-type procStat struct {
-	state           string
-	parent, session int
-}
-
-// statOf returns false for a process that has ended, even if nobody has reaped it.
-func statOf(pid int) (procStat, bool) {
-	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
-	if err != nil || len(fields) < 4 || fields[0] == "Z" || fields[0] == "X" {
-		return procStat{}, false
-	}
-	parent, _ := strconv.Atoi(fields[1])
-	session, _ := strconv.Atoi(fields[3])
-	return procStat{fields[0], parent, session}, true
-}
-
 // awaitFrozen waits for a SIGSTOP to take hold.
 func (c *command) awaitFrozen() {
 	c.t.Helper()
 	c.await("the hub to freeze", func() bool {
-		stat, _ := statOf(c.pid)
-		return stat.state == "T"
+		stat, _ := testbed.StatOf(c.pid)
+		return stat.State == "T"
 	})
 }
 
@@ -105,7 +80,7 @@ func (c *command) plugin(node string) *os.Process {
 		if fields := fieldsOf(line, "plugin started"); fields["node"] == node {
 			pid, _ := strconv.Atoi(fields["pid"])
 			process, err := os.FindProcess(pid)
-			if stat, alive := statOf(pid); err != nil || !alive || stat.parent != c.pid {
+			if stat, alive := testbed.StatOf(pid); err != nil || !alive || stat.Parent != c.pid {
 				return nil
 			}
 			return process
@@ -116,17 +91,8 @@ func (c *command) plugin(node string) *os.Process {
 
 // plugins returns the pids of the live processes that the command started.
 func (c *command) plugins() []int {
-	entries, err := os.ReadDir("/proc")
-	must(c.t, err)
-	var pids []int
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != c.pid {
-			if stat, alive := statOf(pid); alive && stat.session == c.pid {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	return pids
+	session := testbed.Processes(c.t, func(stat testbed.ProcStat) bool { return stat.Session == c.pid })
+	return slices.DeleteFunc(session, func(pid int) bool { return pid == c.pid })
 }
 
 // kill ends the hub with SIGKILL, and waits until its plugins have followed it.

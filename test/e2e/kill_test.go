@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnelhq/runnel/test/testbed"
 	"github.com/runnelhq/runnel/test/testbed/kafkabed"
 )
 
@@ -55,27 +55,10 @@ func TestKillsWhileFilesArrive(t *testing.T) {
 	})
 }
 
-func soaking() bool { return os.Getenv("RUNNEL_SOAK") != "" }
-
-func seedOf(t *testing.T) uint64 {
-	t.Helper()
-	seed := uint64(1)
-	if soaking() {
-		seed = rand.Uint64()
-	}
-	if text := os.Getenv("RUNNEL_SEED"); text != "" {
-		var err error
-		seed, err = strconv.ParseUint(text, 10, 64)
-		must(t, err)
-	}
-	t.Logf("RUNNEL_SEED=%d", seed)
-	return seed
-}
-
 func survivesKills(t *testing.T, p *project, send func(n int, records []string) error) {
-	needProc(t)
-	seed, rounds := seedOf(t), 4
-	if soaking() {
+	testbed.NeedProc(t)
+	seed, rounds := testbed.Seed(t), 4
+	if testbed.Soaking() {
 		rounds = 25
 	}
 	random := rand.New(rand.NewPCG(seed, 0))

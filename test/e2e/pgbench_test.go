@@ -68,11 +68,11 @@ type storm struct {
 }
 
 func newStorm(t *testing.T, mode, history string) *storm {
-	needProc(t)
+	testbed.NeedProc(t)
 	const scale = "3"
-	seed := seedOf(t)
+	seed := testbed.Seed(t)
 	s := &storm{project: newProject(t), random: rand.New(rand.NewPCG(seed, 0)), rounds: 1}
-	if soaking() {
+	if testbed.Soaking() {
 		s.rounds = 8
 	}
 	s.db = s.readPostgres("")

@@ -103,7 +103,7 @@ func TestARoguePluginCostsOnlyItsFlowAndIsNamed(t *testing.T) {
 
 func TestKillsLeaveATransactionalSinkExact(t *testing.T) {
 	t.Parallel()
-	needProc(t)
+	testbed.NeedProc(t)
 	p := newProject(t)
 	files := p.spec["source"]
 	db := p.readPostgres(`CREATE TABLE events (doc jsonb); CREATE TABLE markers (key text PRIMARY KEY, generation bigint DEFAULT 0, n bigint DEFAULT 0)`)
@@ -111,7 +111,7 @@ func TestKillsLeaveATransactionalSinkExact(t *testing.T) {
 	p.spec["source"], p.spec["sink"] = files, obj{"type": "jsonb", "url": db.URL, "table": "events"}
 	plugin := []string{"--plugin", filepath.Join(p.dir, "jsonb")}
 
-	random := rand.New(rand.NewPCG(seedOf(t), 0))
+	random := rand.New(rand.NewPCG(testbed.Seed(t), 0))
 	feed := startFeed(t, rand.New(rand.NewPCG(1, 1)), func(n int, records []string) error {
 		return p.tryPut(fmt.Sprintf("%06d.jsonl", n), jsonLines(records...))
 	})

@@ -18,7 +18,7 @@ var compactScript string
 
 func TestPluginsEndWithAKilledHub(t *testing.T) {
 	t.Parallel()
-	needProc(t)
+	testbed.NeedProc(t)
 	p := newProject(t)
 	// t.TempDir is too long a home for sockets.
 	sockets, err := os.MkdirTemp("", "")
@@ -70,7 +70,7 @@ func (p *project) holdFirstCommit() (hub *command, sink *os.Process) {
 
 func TestFrozenSinkOfADeadHubCommitsNothing(t *testing.T) {
 	t.Parallel()
-	needProc(t)
+	testbed.NeedProc(t)
 	p := newProject(t)
 	p.put("1.jsonl", ids(0, 3)...)
 	old, oldSink := p.holdFirstCommit()
@@ -86,7 +86,7 @@ func TestFrozenSinkOfADeadHubCommitsNothing(t *testing.T) {
 
 func TestFrozenSinkIsReplacedAndCommitsNothing(t *testing.T) {
 	t.Parallel()
-	needProc(t)
+	testbed.NeedProc(t)
 	p := newProject(t)
 	p.spec["checkpointTimeoutMs"] = 5000
 	p.put("1.jsonl", ids(0, 3)...)
@@ -108,7 +108,7 @@ func TestFrozenSinkIsReplacedAndCommitsNothing(t *testing.T) {
 
 func TestCommitIsNotRepeatedAfterItsSnapshotExpired(t *testing.T) {
 	t.Parallel()
-	needProc(t)
+	testbed.NeedProc(t)
 	p := newProject(t)
 	p.put("1.jsonl", ids(1, 4)...)
 	hub, sink := p.holdFirstCommit()

@@ -133,7 +133,9 @@ func TestWithoutStorageNodesServeEachOthersFiles(t *testing.T) {
 	wantWords(t, c.cli(other, 0, "jobs", "logs", job), "missing here", worker.Name)
 	wantWords(t, c.cli(other, 0, "audit"), "audit:Unanswered", "node:"+worker.Name)
 	worker.Start()
-	testbed.Eventually(t, "the rejects", func() bool { return c.request(other, "GET "+flowPath(flowName)+"/rejects", nil).status == http.StatusOK })
+	testbed.Eventually(t, "the rejects", func() bool {
+		return c.request(other, "GET "+flowPath(flowName)+"/rejects", nil).status == http.StatusOK
+	})
 
 	c.want(other, http.StatusOK, "DELETE "+flowPath(flowName), nil)
 	testbed.Eventually(t, "the worker to clean its disk", func() bool {

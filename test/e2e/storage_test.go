@@ -126,7 +126,9 @@ func TestSpoolsPassThroughS3(t *testing.T) {
 		CREATE TRIGGER wait BEFORE INSERT ON events EXECUTE FUNCTION wait()`)
 	p.put("1.jsonl", ids(0, 100)...)
 	hub := p.start(plugin...)
-	hub.await("a commit that waits", func() bool { return db.sql(`SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'`) == "1" })
+	hub.await("a commit that waits", func() bool {
+		return db.sql(`SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'`) == "1"
+	})
 	hub.kill()
 	wantWords(t, objectsIn(t, store), "/spool/")
 	must(t, os.RemoveAll(filepath.Join(p.dataDir, "flows")))

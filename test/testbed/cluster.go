@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -65,6 +66,7 @@ type Node struct {
 	listen, log string
 	gate        *Gate
 	paused, cut bool
+	frozen      []*os.Process
 }
 
 // NewCluster returns a cluster of which nothing runs yet.
@@ -92,7 +94,9 @@ func (c *Cluster) Add(name string, flags ...string) *Node {
 	n.Move()
 	c.Nodes = append(c.Nodes, n)
 	c.t.Cleanup(func() {
+		n.ResumePlugins() // or they would miss their server's end
 		if text := n.Log(); c.t.Failed() {
+			_ = os.WriteFile(filepath.Join(c.t.ArtifactDir(), name+".log"), []byte(text), 0o600)
 			c.t.Logf("%s's log ends:\n%s", name, text[max(0, len(text)-6000):])
 		}
 	})
@@ -218,8 +222,30 @@ func (n *Node) Pause() {
 	n.signal(syscall.SIGSTOP)
 }
 
-// Resume undoes Pause.
+// Freeze is Pause for the server and its plugins, as if their machine stood still. See [NeedProc].
+func (n *Node) Freeze() {
+	n.Pause()
+	ours := func(stat ProcStat) bool { return stat.Parent == n.Process.Cmd.Process.Pid }
+	for _, pid := range Processes(n.c.t, ours) {
+		// The handle stays with one process, so no signal reaches a stranger that was given the same pid.
+		plugin, err := os.FindProcess(pid)
+		if stat, _ := StatOf(pid); err == nil && ours(stat) && plugin.Signal(syscall.SIGSTOP) == nil {
+			n.frozen = append(n.frozen, plugin)
+		}
+	}
+}
+
+// ResumePlugins leaves only the server of a frozen node paused.
+func (n *Node) ResumePlugins() {
+	for _, plugin := range n.frozen {
+		_ = plugin.Signal(syscall.SIGCONT) // it may have ended
+	}
+	n.frozen = nil
+}
+
+// Resume undoes Pause and Freeze.
 func (n *Node) Resume() {
+	n.ResumePlugins()
 	n.paused = false
 	n.signal(syscall.SIGCONT)
 }
@@ -272,6 +298,16 @@ func nodeID(dataDir string) string {
 func (n *Node) Log() string {
 	text, _ := os.ReadFile(n.log)
 	return string(text)
+}
+
+// OpenLog returns a reader of [Node.Log] that has more whenever the node has printed more.
+func (n *Node) OpenLog() io.Reader {
+	file, err := os.Open(n.log)
+	if err != nil {
+		n.c.t.Fatal(err)
+	}
+	n.c.t.Cleanup(func() { _ = file.Close() })
+	return file
 }
 
 // Client returns an admin's client, by way of the node's socket. It needs no sign-in, and outlasts restarts.
