@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,8 +49,8 @@ func conflictf(format string, args ...any) error { return conflict{fmt.Errorf(fo
 func (s *State) save(name string, c *Save) error {
 	f := s.Flows[name]
 	switch {
-	case f != nil && f.ID == c.FlowID && f.Revision == c.Revision && f.Updated == c.Updated:
-		return nil // sent again
+	case f != nil && f.ID == c.FlowID && f.Revision == c.Revision && f.Updated == c.Updated && bytes.Equal(f.Spec, c.Spec):
+		return nil // sent again; two nodes may edit in one millisecond, but never seal alike
 	case f != nil && c.Revision == 1 && f.ID != c.FlowID:
 		return conflictf("the name %q is taken", name)
 	case f == nil && c.Revision != 1, f != nil && (f.ID != c.FlowID || f.Revision+1 != c.Revision):

@@ -43,10 +43,12 @@ func TestEditsStartsAndDeletionsMeetTheStateThatTheyWereMadeFor(t *testing.T) {
 		{save("a", 1, 1), true}, // its connection is not there
 		{Command{PutResource: &Resource{Kind: Connection, Name: "k", Revision: 1, Updated: 1}}, false},
 		{Command{PutResource: &Resource{Kind: Connection, Name: "k", Revision: 1, Updated: 2}}, true},
+		{Command{PutResource: &Resource{Kind: Connection, Name: "k", Revision: 1, Updated: 1, Sealed: []byte("in the same millisecond")}}, true},
 		{save("a", 1, 1), false},
 		{save("b", 1, 1), true},
 		{save("a", 2, 2), false},
 		{save("a", 2, 3), true},
+		{Command{Flow: "f", Save: &Save{FlowID: "a", Revision: 2, Definition: Definition{Updated: 2, Spec: []byte("in the same millisecond")}}}, true},
 		{Command{Flow: "f", StartRun: &StartRun{Run: run(1, 1)}}, true},
 		{Command{Flow: "f", StartRun: &StartRun{Run: run(1, 2)}}, false},
 		{Command{Flow: "f", StartRun: &StartRun{Run: run(2, 2)}}, true},

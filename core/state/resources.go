@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 )
@@ -37,7 +38,7 @@ func (s *State) putResource(r Resource) error {
 	key := ResourceKey(r.Kind, r.Name)
 	old := s.Resources[key]
 	switch {
-	case old != nil && old.Revision == r.Revision && old.Updated == r.Updated:
+	case old != nil && old.Revision == r.Revision && old.Updated == r.Updated && bytes.Equal(old.Sealed, r.Sealed):
 		return nil // sent again
 	case old != nil && r.Revision == 1:
 		return conflictf("the %s %q exists already", r.Kind, r.Name)
