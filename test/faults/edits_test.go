@@ -111,7 +111,7 @@ func (e *editors) send(id int, via *client.Client, flow int, req request) (seen 
 		record("reads", seen)
 	case client.IsCode(err, client.CodeConflict) && req.value != 0:
 		record("conflicts", refused)
-	case answered && refusal.Code != client.CodeUnavailable && !strings.Contains(refusal.Message, "answered 502 Bad Gateway"):
+	case answered && refusal.Code != client.CodeUnavailable:
 		return seen, fmt.Errorf("%+v is refused as %s: %w", req, refusal.Code, err)
 	case req.value == 0, errors.Is(err, syscall.ECONNREFUSED), strings.Contains(err.Error(), "nothing was done"):
 		// It is left out of the history, so no read may ever show its value.

@@ -142,7 +142,7 @@ func (h *hub) awaitFlows(what string, via *client.Client, lacking func(*flow) st
 		}
 		var lacks []string
 		for _, f := range h.flows {
-			i := slices.IndexFunc(all, func(listed client.Flow) bool { return listed.Flow == f.name })
+			i := slices.IndexFunc(all, func(listed client.Flow) bool { return listed.Name == f.name })
 			if i < 0 {
 				h.t.Fatalf("%s is not among %s", f.name, toJSON(all))
 			}

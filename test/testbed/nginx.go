@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -47,7 +48,11 @@ func (c *Cluster) Nginx() string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(nginx, "-p", dir, "-c", file, "-e", "stderr", "-g", "daemon off; pid "+dir+"/nginx.pid;")
+	global := "daemon off; pid " + dir + "/nginx.pid;"
+	if _, err := user.LookupGroup("nogroup"); err == nil && os.Geteuid() == 0 {
+		global += " user nobody nogroup;" // Debian lacks the group that conda-forge's build falls back on
+	}
+	cmd := exec.Command(nginx, "-p", dir, "-c", file, "-e", "stderr", "-g", global)
 	cmd.Env = Env()
 	// SIGKILL would leave its workers behind.
 	serve(t, cmd, syscall.SIGTERM, func() bool { return succeeds(req) })
