@@ -95,8 +95,8 @@ func (c *Cluster) Add(name string, flags ...string) *Node {
 	c.Nodes = append(c.Nodes, n)
 	c.t.Cleanup(func() {
 		n.ResumePlugins() // or they would miss their server's end
-		if text := n.Log(); c.t.Failed() {
-			_ = os.WriteFile(filepath.Join(c.t.ArtifactDir(), name+".log"), []byte(text), 0o600)
+		text := n.Log()
+		if _ = os.WriteFile(filepath.Join(c.t.ArtifactDir(), name+".log"), []byte(text), 0o600); c.t.Failed() {
 			c.t.Logf("%s's log ends:\n%s", name, text[max(0, len(text)-6000):])
 		}
 	})
