@@ -106,7 +106,7 @@ func (j *Job) Execute(ctx context.Context) error {
 		j.log.Info(status.Status, counts(status)...)
 	}
 	// If the end is not recorded, the run is taken up again.
-	if f, _ := s.lookUp(status.Flow); status.Status != engine.Running && !(f.Resumes() && f.JobID == j.id) {
+	if f, _ := s.lookUp(status.Flow); status.Status != engine.Running && (!f.Resumes() || f.JobID != j.id) {
 		s.runChanged(j.event())
 		s.tidy(status.Flow, j.log)
 	}

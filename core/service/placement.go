@@ -102,9 +102,9 @@ func (s *Service) place(ctx context.Context, p *Prepared, before []string) (plac
 	}
 	const fix = "Set a shared place with `runnel cluster storage`"
 	if !s.storageShared() && p.nodes[flow.SinkID].plan.SinkKind == sdk.Transactional {
-		warn("a checkpoint's rows wait on its worker's own disk, so the flow cannot go on if that is lost before they are committed. " + fix)
+		warn("a checkpoint's rows wait on its worker's own disk, so the flow cannot go on if that is lost before they are committed. %s", fix)
 	} else if !s.storageShared() {
-		warn("rejected records and logs are kept on a worker's own disk, and are lost with that. " + fix)
+		warn("rejected records and logs are kept on a worker's own disk, and are lost with that. %s", fix)
 	}
 	return placed
 }
