@@ -153,10 +153,10 @@ func (c *coordinator) watchCrew(ctx context.Context) {
 	probes := time.NewTicker(probeEvery)
 	defer probes.Stop()
 	for due := probes.C; ; {
-		if len(c.crew.outcasts()) == 0 {
+		changed := c.opts.Worker.network.Changed()
+		if c.crew.leaveToLeader(); len(c.crew.outcasts()) == 0 {
 			due = nil
 		}
-		changed := c.opts.Worker.network.Changed()
 		gone := -1
 		c.opts.Store.View(func(s *state.State) { gone = slices.IndexFunc(c.nodes[1:], s.Cluster.Lost) })
 		if gone >= 0 {
@@ -182,24 +182,30 @@ func (c *crew) outcasts() map[string]time.Time {
 	return maps.Clone(c.shunned)
 }
 
-// probe takes back the workers that can be reached again, and leaves to the leader those that it has given up.
+// leaveToLeader forgets the workers that the leader has given up. Each is used again as soon as that says it is back.
+func (c *crew) leaveToLeader() {
+	for node := range c.outcasts() {
+		lost := false
+		if c.opts.Store.View(func(s *state.State) { lost = s.Cluster.Lost(node) }); lost {
+			c.mu.Lock()
+			delete(c.shunned, node)
+			delete(c.delays, node)
+			c.mu.Unlock()
+		}
+	}
+}
+
+// probe takes back the workers that can be reached again.
 func (c *crew) probe(ctx context.Context) {
 	for node, until := range c.outcasts() {
-		lost := false
-		c.opts.Store.View(func(s *state.State) { lost = s.Cluster.Lost(node) })
-		if !lost && time.Now().Before(until) {
+		if time.Now().Before(until) {
 			continue
-		} else if !lost {
-			conn, err := c.opts.Worker.dial(ctx, node, exchangeStream)
-			if err != nil {
-				continue
-			}
+		}
+		if conn, err := c.opts.Worker.dial(ctx, node, exchangeStream); err == nil {
 			_ = conn.Close()
+			c.mu.Lock()
+			delete(c.shunned, node)
+			c.mu.Unlock()
 		}
-		c.mu.Lock()
-		if delete(c.shunned, node); lost {
-			delete(c.delays, node)
-		}
-		c.mu.Unlock()
 	}
 }

@@ -293,6 +293,26 @@ func TestAWorkerThatOnlyTheLeaderReachesIsLeftOutUntilItAnswers(t *testing.T) {
 	f.check(func(int64) bool { return false })
 }
 
+func TestAWorkerThatTheLeaderTakesBackWaitsForNoProbe(t *testing.T) {
+	defer func(was time.Duration) { probeEvery = was }(probeEvery)
+	probeEvery = time.Hour
+	f := newFleet(t, 50)
+	r := f.start("")
+	stop := f.background(r)
+	for range 3 {
+		f.awaitWorkers(r, "a", "b", "c")
+		f.change("b", func(n *state.Node) { n.Down = true })
+		f.awaitWorkers(r, "a", "c")
+		f.change("b", func(n *state.Node) { n.Down = false })
+	}
+	f.awaitWorkers(r, "a", "b", "c")
+	f.awaitAll()
+	if err := stop(); err != nil {
+		t.Fatal(err)
+	}
+	f.check(func(int64) bool { return false })
+}
+
 func TestAFailureOnAnotherWorkerKeepsItsCause(t *testing.T) {
 	f := newFleet(t, 50)
 	f.acked["1"] = 1010
