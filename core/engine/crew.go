@@ -98,6 +98,7 @@ func (c *coordinator) muster(ctx context.Context) (err error) {
 	} else if c.vacate, err = w.occupy(ctx, &c.site); err != nil || c.crew == nil {
 		return err
 	}
+	c.crew.leaveToLeader()
 	c.nodes = c.crew.available()
 	c.count = c.crew.size(len(c.nodes), c.tracker.Active())
 	c.nodes = c.nodes[:c.count]
