@@ -49,6 +49,9 @@ func (*servers) Fatal(args ...any)                 { panic(fatal{errors.New(fmt.
 func (*servers) Fatalf(format string, args ...any) { panic(fatal{fmt.Errorf(format, args...)}) }
 func (s *servers) Skip(args ...any)                { s.Fatal(args...) }
 
+// ArtifactDir keeps the logs of the last cluster's nodes.
+func (s *servers) ArtifactDir() string { return s.dir }
+
 func (s *servers) TempDir() string {
 	dir, err := os.MkdirTemp(s.dir, "run-")
 	s.must(err)
