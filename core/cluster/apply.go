@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -66,7 +66,7 @@ func (n *Node) send(ctx context.Context, e *era, command []byte) error {
 	if e.leader == n.id {
 		during = ctx // its own Raft always answers, and says why it stepped down
 	}
-	r, err := proposeCall().at(during, n, e.leader, proposal{s[:], command})
+	r, err := proposeCall().at(during, n, e.leader, slices.Concat(s[:], command))
 	cancel()
 	switch {
 	case errors.Is(err, errNotLogged), errors.Is(err, ErrDiskFull):
@@ -101,10 +101,8 @@ func refused(cause error) error {
 	return &state.Refusal{Cause: cause}
 }
 
-type proposal struct {
-	Stamp   []byte          `json:"stamp"`
-	Command json.RawMessage `json:"command"`
-}
+// A proposal is a stamp, and then a command.
+type proposal []byte
 
 type receipt struct {
 	Index   uint64   `json:"index"`
@@ -114,7 +112,7 @@ type receipt struct {
 // propose is the leader's part of Apply.
 func (n *Node) propose(ctx context.Context, p proposal) (receipt, error) {
 	var s stamp
-	copy(s[:], p.Stamp)
+	command := p[copy(s[:], p):]
 	if e := n.era.Load(); e.leader != n.id || e.term != s.term() {
 		return receipt{}, errNotLogged
 	} else if err := n.store.room(); err != nil {
@@ -125,7 +123,7 @@ func (n *Node) propose(ctx context.Context, p proposal) (receipt, error) {
 	} else if !n.lone() && spare(n.suffrage(), func(id string) bool { return !n.followers.get(id).full }) < 0 {
 		return receipt{}, errorf(ErrDiskFull, "the disks of too many masters are full, so nothing was changed: make room; `runnel cluster status` shows where")
 	}
-	future := n.raft().ApplyLog(raft.Log{Data: p.Command, Extensions: p.Stamp}, requestWait)
+	future := n.raft().ApplyLog(raft.Log{Data: command, Extensions: s[:]}, requestWait)
 	if err := raftError(await(ctx, future)); errors.Is(err, ErrDiskFull) {
 		return receipt{}, errNotLogged // the next try is told, or finds another leader
 	} else if err != nil {

@@ -91,10 +91,26 @@ type result[Out any] struct {
 	Failure *failure `json:"failure,omitempty"`
 }
 
+// encodeRequest leaves a proposal as it is. Most requests are that, and JSON would scan each three times more.
+func encodeRequest(in any) ([]byte, error) {
+	if p, ok := in.(proposal); ok {
+		return p, nil
+	}
+	return json.Marshal(in)
+}
+
+func readRequest(r io.Reader, in any) (err error) {
+	if p, ok := in.(*proposal); ok {
+		*p, err = io.ReadAll(r)
+		return err
+	}
+	return json.NewDecoder(r).Decode(in)
+}
+
 func (p procedure[In, Out]) serve(n *Node) {
 	n.mux.HandleFunc("POST /cluster/v1/"+p.name, func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+		if err := readRequest(r.Body, &in); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
@@ -109,7 +125,7 @@ func (p procedure[In, Out]) at(ctx context.Context, n *Node, node string, in In)
 	if node == n.id {
 		return p.run(n, ctx, in)
 	}
-	body, err := json.Marshal(in)
+	body, err := encodeRequest(in)
 	if err != nil {
 		return out, err
 	}
