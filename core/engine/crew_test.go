@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -307,6 +308,27 @@ func TestAWorkerThatTheLeaderTakesBackWaitsForNoProbe(t *testing.T) {
 	}
 	f.awaitWorkers(r, "a", "b", "c")
 	f.awaitAll()
+	if err := stop(); err != nil {
+		t.Fatal(err)
+	}
+	f.check(func(int64) bool { return false })
+}
+
+func TestAWorkerThatCannotStartItsTaskFailsNoFlow(t *testing.T) {
+	f := newFleet(t, 50)
+	var mended atomic.Bool
+	prepare := f.workers["b"].prepare
+	f.workers["b"].prepare = func(ctx context.Context, a link.Assignment, log hclog.SinkAdapter) (Options, func(), error) {
+		if !mended.Load() {
+			return Options{}, nil, sdk.Fatalf("no such plugin")
+		}
+		return prepare(ctx, a, log)
+	}
+	r := f.start("")
+	stop := f.background(r)
+	f.awaitAll()
+	mended.Store(true)
+	f.awaitWorkers(r, "a", "b", "c")
 	if err := stop(); err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -27,6 +28,8 @@ type guest struct {
 	ctx    context.Context
 	desk   farDesk
 	lines  chan link.Line
+	// opened says that the plugins have started, and reach their systems.
+	opened atomic.Bool
 
 	// calls keeps the coordinator's calls apart from the guest's beginning and end.
 	calls sync.Mutex
@@ -54,7 +57,7 @@ func (w *Worker) host(parent context.Context, stream net.Conn) {
 			telling, cancel := context.WithTimeout(ctx, lastWordsWait)
 			defer cancel()
 			if cause != nil && ctx.Err() == nil {
-				_ = conn.Tell(telling, "Fail", failureOf(cause))
+				_ = conn.Tell(telling, "Fail", g.failureOf(cause))
 			}
 			end()
 		})
@@ -84,19 +87,17 @@ func (w *Worker) host(parent context.Context, stream net.Conn) {
 	}
 }
 
-func failureOf(err error) link.Failure {
-	f := link.Failure{
-		Message: err.Error(), Fatal: NeedsPerson(err), Ahead: errors.Is(err, sdk.ErrAhead), TimedOut: errors.Is(err, errTimedOut),
-		Unreachable: errors.Is(err, ErrNoTasks),
+func (g *guest) failureOf(err error) link.Failure {
+	if !g.opened.Load() {
+		// The coordinator has just opened the same plugins, so the fault is this worker's, and the run goes on without it.
+		return link.Failure{Message: "it cannot start its task: " + err.Error(), Unreachable: true}
 	}
+	f := link.Failure{Message: err.Error(), Fatal: NeedsPerson(err), Ahead: errors.Is(err, sdk.ErrAhead), TimedOut: errors.Is(err, errTimedOut)}
 	if lost, ok := errors.AsType[*exchange.PeerError](err); ok {
 		f.Unreachable, f.Peer = true, lost.Task
 	}
 	return f
 }
-
-// ErrNoTasks, from a [Prepare], makes the run go on without this worker for a while.
-var ErrNoTasks = errors.New("it takes no tasks now")
 
 // Accept implements hclog.SinkAdapter. Lines that the coordinator cannot take in time are only in this worker's own log.
 func (g *guest) Accept(name string, level hclog.Level, message string, args ...any) {
@@ -131,7 +132,7 @@ func (g *guest) Open(a link.Assignment, _ *link.None) error {
 
 func (g *guest) open(ctx context.Context, a link.Assignment) error {
 	if a.Version != link.Version {
-		return fmt.Errorf("%w: it speaks version %d between workers, not %d; finish the upgrade", ErrNoTasks, link.Version, a.Version)
+		return fmt.Errorf("it speaks version %d between workers, not %d; finish the upgrade", link.Version, a.Version)
 	}
 	s := &g.site
 	s.setup = setup{sinkID: a.Sink, flowID: a.FlowID, bounded: a.Bounded, timeout: a.Timeout}
@@ -149,7 +150,7 @@ func (g *guest) open(ctx context.Context, a link.Assignment) error {
 	s.opts, s.log = opts, opts.Log
 	s.shape = state.Shape{Source: opts.Launcher.Shape(flow.SourceID), Sink: opts.Launcher.Shape(a.Sink)}
 	if s.shape.Source.StateVersion != a.StateVersions[0] || s.shape.Sink.StateVersion != a.StateVersions[1] {
-		return fmt.Errorf("%w: its plugins save another version of their state than the coordinator's; finish the upgrade", ErrNoTasks)
+		return errors.New("its plugins save another version of their state than the coordinator's; finish the upgrade")
 	}
 
 	env, err := s.env(flow.SourceID)
@@ -157,7 +158,9 @@ func (g *guest) open(ctx context.Context, a link.Assignment) error {
 		return err
 	}
 	started := s.watchSource("start")
-	s.source, err = opts.Launcher.Source(ctx, env)
+	if s.source, err = opts.Launcher.Source(ctx, env); err == nil {
+		err = s.source.Check(ctx)
+	}
 	if started(); err != nil {
 		return err
 	} else if err := s.startSink(ctx); err != nil {
@@ -165,6 +168,7 @@ func (g *guest) open(ctx context.Context, a link.Assignment) error {
 	}
 	s.abort(ctx, a.Staged)
 	g.task, err = newTask(ctx, s, g.desk, a)
+	g.opened.Store(err == nil)
 	return err
 }
 

@@ -33,6 +33,7 @@ const dialWait = 5 * time.Second
 
 // Prepare makes a worker ready for a task of another's run, whose log takes the lines
 // of log. Of the options, a task uses Spec, Launcher, DataDir, Files and Log.
+// If it fails, the run goes on without this worker for a while.
 type Prepare func(ctx context.Context, a link.Assignment, log hclog.SinkAdapter) (opts Options, done func(), err error)
 
 // Worker is what the runs of one node share. It also does the tasks that other nodes' runs give it.

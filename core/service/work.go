@@ -167,13 +167,13 @@ func (s *Service) nameOf(node string) (name string) {
 // prepareTask implements [engine.Prepare].
 func (s *Service) prepareTask(ctx context.Context, a link.Assignment, log hclog.SinkAdapter) (engine.Options, func(), error) {
 	if err := s.node.Sync(ctx); err != nil {
-		return engine.Options{}, nil, fmt.Errorf("%w: %w", engine.ErrNoTasks, err)
+		return engine.Options{}, nil, err
 	}
 	f, found := s.lookUp(a.Flow)
 	if !found || !f.Is(a.JobID, a.Term) {
 		return engine.Options{}, nil, errors.New("the run has moved to another worker")
 	} else if s.work.leaving.Load() {
-		return engine.Options{}, nil, fmt.Errorf("%w: it is shutting down", engine.ErrNoTasks)
+		return engine.Options{}, nil, errors.New("it is shutting down")
 	}
 	// The coordinator has asked for the users' rights, and admits each dataset.
 	spec, err := s.specOf(f)
