@@ -107,7 +107,7 @@ func (s *Service) live(status engine.Status) engine.Status {
 		}
 	})
 	if status.Phase == engine.PhaseWaiting && len(status.Among) > 0 {
-		status.Error = "no worker that sees its local files is up; bring one back, or stop the flow and start it again"
+		status.Error = "no worker that sees its local files is up and undrained; bring one back, or stop the flow and start it again"
 	} else if status.Phase == engine.PhaseWaiting {
 		status.Error = "no worker is up and undrained"
 	}

@@ -209,9 +209,13 @@ func (s *Service) stopWork(ctx context.Context) {
 	self := s.node.ID()
 	heard := s.node.Apply(state.Command{Cluster: &state.ClusterCommand{Stopping: self}}) == nil
 	for s.busy() && (heard || len(s.liveRuns()) > 0) || heard && s.coordinates() {
+		if heard && s.node.Leader() == "" {
+			heard = s.node.Sync(ctx) == nil // the others may be stopping too
+		}
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
+			s.opts.Log.Warn("not all work was handed on; it goes on from its last checkpoint")
 			for _, job := range s.liveRuns() {
 				job.Suspend()
 				job.abort(nil)

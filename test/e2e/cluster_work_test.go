@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/runnelhq/runnel/sdk/client"
@@ -164,6 +165,26 @@ func TestWorkLeavesADrainedOrStoppedNodeAtACheckpoint(t *testing.T) {
 		t.Errorf("%d nodes export the flow's metrics", speakers)
 	}
 	wantRows(t, c.stopAndRead(first), ids(0, 120)...)
+}
+
+func TestAClusterThatIsStoppedWholeWaitsForNoQuorum(t *testing.T) {
+	c := newSpread(t)
+	c.feed(0)
+	c.begin(c.Nodes[0])
+	c.awaitTasks(c.Nodes[0], 3)
+	c.awaitTotal(c.Nodes[0], 30)
+	for _, n := range c.Nodes {
+		_ = n.Process.Cmd.Process.Signal(syscall.SIGTERM)
+	}
+	for _, n := range c.Nodes {
+		if code := n.Wait(); code != 0 || strings.Contains(n.Log(), "not all work was handed on") {
+			t.Errorf("%s exits with %d after:\n%s", n.Name, code, n.Log())
+		}
+	}
+	c.feed(30)
+	c.Start()
+	c.awaitTotal(c.Nodes[0], 60)
+	wantRows(t, c.stopAndRead(c.Nodes[0]), ids(0, 60)...)
 }
 
 func TestAChangeOfLeaderRestartsNoFlow(t *testing.T) {
