@@ -14,7 +14,7 @@ func TestTargetsAreExactAndEditsLinearizableThroughFaults(t *testing.T) {
 	// Each checkpoint leaves a snapshot, and PyIceberg takes ever longer to read them. So a soak has several clusters.
 	seed, storms, faults := testbed.Seed(t), 1, 15
 	if testbed.Soaking() {
-		storms, faults = 4, 50
+		storms, faults = 8, 25
 	}
 	for i := range storms {
 		t.Run(fmt.Sprint("storm", i+1), func(t *testing.T) { storm(t, seed+uint64(i), faults) })
