@@ -168,7 +168,7 @@ func servePaths(w http.ResponseWriter, r *http.Request) {
 
 // refuseEmbedded keeps a cluster from using a catalog of which each node has its own.
 func (s *Service) refuseEmbedded(n *node) error {
-	if s.background == nil || !n.bound.Reach.Embedded {
+	if s.background == nil || !n.bound.Embedded {
 		return nil
 	}
 	several := false
