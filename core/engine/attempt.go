@@ -31,6 +31,8 @@ type pipeline struct {
 	incarnation  string
 	fresh, renew bool
 	stop         <-chan struct{}
+	// began says that an attempt has got as far as reading.
+	began bool
 	// flowing says that the source has emitted something in this run.
 	flowing atomic.Bool
 	// crew is nil where one task does all.

@@ -157,6 +157,7 @@ func (c *coordinator) loop(ctx context.Context) error {
 	if c.outgrown() {
 		return c.regroup(ctx)
 	}
+	c.began = true
 	c.meter.update(func(s *Status) { s.Phase, s.Error = PhaseReading, "" })
 	answers := make(chan enumeration, 1)
 	due := time.NewTicker(c.opts.Spec.CheckpointInterval)

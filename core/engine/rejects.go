@@ -81,12 +81,17 @@ func (r *Rejects) dropDelivered(ctx context.Context) error {
 // Drop removes the segments up to and including through, and returns how many
 // records they held.
 func (r *Rejects) Drop(ctx context.Context, through uint64) (records int64, err error) {
-	log, _, _ := r.segments()
+	var log []checkpoint.Segment
+	drop := &state.DropRejects{FlowID: r.id}
+	r.store.View(func(s *state.State) {
+		log, drop.Generation = slices.Clone(flowIn(s, r.flow, r.id).Rejects), s.Generation
+	})
 	log = slices.DeleteFunc(log, func(s checkpoint.Segment) bool { return s.Seq > through })
 	if len(log) == 0 {
 		return 0, nil
 	}
-	if err := r.store.Apply(state.Command{Flow: r.flow, DropRejects: &state.DropRejects{Through: log[len(log)-1].Seq}}); err != nil {
+	drop.Through = log[len(log)-1].Seq
+	if err := r.store.Apply(state.Command{Flow: r.flow, DropRejects: drop}); err != nil {
 		return 0, err
 	}
 	for _, segment := range log {

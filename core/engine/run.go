@@ -37,6 +37,8 @@ type Options struct {
 	Log       hclog.Logger
 	// Console takes what sinks print.
 	Console io.Writer
+	// HandOn, if set, may give the run to another worker when this one cannot start it, and reports whether it has.
+	HandOn func(cause error) bool
 	// Admit, if set, may refuse a dataset before a sink hears of it.
 	Admit func(sink string, d sdk.Dataset) error
 	// Settled, if set, hears of each schema of the flow's datasets. It must not block.
@@ -203,7 +205,10 @@ func (r *Run) retry(ctx context.Context) error {
 			retries--
 			continue
 		}
+		unfit := NeedsPerson(err) && !p.began && !errors.Is(err, sdk.ErrAhead) && !errors.Is(err, state.ErrDeposed)
 		switch {
+		case unfit && ctx.Err() == nil && !isClosed(r.stop) && r.opts.HandOn != nil && r.opts.HandOn(err):
+			return state.ErrDeposed
 		case err == nil || ctx.Err() != nil || NeedsPerson(err):
 			return err
 		case ending && uncommitted:

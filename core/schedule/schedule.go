@@ -42,6 +42,19 @@ func Pick(s *state.State, among []string, prefer string) string {
 	return loadsOf(s).least(among, prefer)
 }
 
+// mostUnfit keeps a wrong password from being tried by every worker.
+const mostUnfit = 2
+
+// Instead returns a worker that may succeed where a run's own cannot start it, or "".
+func Instead(s *state.State, run state.Run) string {
+	if len(run.Unfit) >= mostUnfit {
+		return ""
+	}
+	l := loadsOf(s)
+	maps.DeleteFunc(l, func(id string, _ int) bool { return id == run.Worker || slices.Contains(run.Unfit, id) })
+	return l.least(run.Among, "")
+}
+
 // Moves returns the commands that give a worker to each run that has none, or has lost its own.
 // A run whose worker is merely leaving is not among them, as that hands it back at a checkpoint.
 func Moves(s *state.State) (moves []state.Command) {

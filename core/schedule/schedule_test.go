@@ -92,3 +92,17 @@ func TestThePreferredWorkerWinsOnlyATie(t *testing.T) {
 		t.Error("a busier worker, or a master, was picked")
 	}
 }
+
+func TestARunThatCannotStartTriesTwoMoreWorkers(t *testing.T) {
+	s := cluster("a", "b", "c", "d")
+	run(s, "f", "a")
+	tried := ""
+	for now := &s.Flows["f"].LastRun; Instead(s, *now) != ""; tried += now.Worker {
+		if err := s.Apply(state.Command{Flow: "f", Assign: &state.Assign{JobID: "f", Term: now.Term, Worker: Instead(s, *now), Unfit: true}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if tried != "bc" {
+		t.Errorf("it tried %q", tried)
+	}
+}

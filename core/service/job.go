@@ -53,6 +53,8 @@ func (s *Service) open(p *Prepared, flowID string, run state.Run, untilIdle bool
 	opts.UntilIdle, opts.Console, opts.Admit, opts.Settled = untilIdle, lines, j.admit, j.settled
 	if s.background == nil {
 		opts.Console = s.opts.Console
+	} else {
+		opts.HandOn = func(cause error) bool { return s.handOn(run, cause, p.log) }
 	}
 	j.Run = engine.Open(opts, flowID, run)
 	s.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"github.com/runnelhq/runnel/core/engine"
 	"github.com/runnelhq/runnel/core/iam"
 	"github.com/runnelhq/runnel/core/link"
+	"github.com/runnelhq/runnel/core/schedule"
 	"github.com/runnelhq/runnel/core/state"
 )
 
@@ -148,6 +149,8 @@ func (s *Service) resume(name string) error {
 		err = p.samePaths(f.Run)
 	}
 	switch {
+	case ctx.Err() == nil && engine.NeedsPerson(err) && s.handOn(f.Run, err, s.opts.Log):
+		return nil
 	case ctx.Err() == nil && (engine.NeedsPerson(err) || errors.Is(err, ErrForbidden)):
 		_ = s.audit(ctx, starter, flowEvent(actionWrite, name), err)
 		return s.endIdle(f, engine.Failed, fmt.Sprintf("the worker %s cannot take it up: %v", s.nameOf(self), err))
@@ -157,6 +160,22 @@ func (s *Service) resume(name string) error {
 	job, err := s.open(p, f.id, f.Run, false)
 	s.supervise(job, p)
 	return err
+}
+
+// handOn gives a run that this node cannot start to another, since the fault may be this
+// node's own: a plugin, a flag or a mount that it lacks.
+func (s *Service) handOn(run state.Run, cause error, log hclog.Logger) bool {
+	move := &state.Assign{JobID: run.JobID, Term: run.Term, Unfit: true, Cause: fmt.Sprintf("the worker %s cannot start it: %v", s.nameOf(run.Worker), cause)}
+	s.node.View(func(all *state.State) {
+		if now, _ := all.Job(run.JobID); now.Is(run.JobID, run.Term) {
+			move.Worker = schedule.Instead(all, now)
+		}
+	})
+	if move.Worker == "" {
+		return false
+	}
+	log.Warn("another worker will try the run", "job", run.JobID, "cause", move.Cause)
+	return s.node.Apply(state.Command{Flow: run.Flow, Assign: move}) == nil
 }
 
 func (s *Service) nameOf(node string) (name string) {

@@ -1,5 +1,7 @@
 package state
 
+import "slices"
+
 // Assign gives a run to a worker, or to none. It deposes the one before.
 type Assign struct {
 	JobID string `json:"jobId"`
@@ -8,12 +10,17 @@ type Assign struct {
 	Worker string `json:"worker,omitempty"`
 	// Cause, if set, is the failure that has made the run move. It counts as a retry.
 	Cause string `json:"cause,omitempty"`
+	// Unfit adds the worker before to [Run.Unfit].
+	Unfit bool `json:"unfit,omitempty"`
 }
 
 func (f *Flow) assign(c *Assign) error {
 	run := &f.LastRun
 	if !run.Is(c.JobID, c.Term) {
 		return conflictf("job %s has moved or ended meanwhile", c.JobID)
+	}
+	if c.Unfit {
+		run.Unfit = append(slices.Clone(run.Unfit), run.Worker)
 	}
 	run.Worker, run.Term = c.Worker, c.Term+1
 	if c.Cause != "" {

@@ -104,7 +104,10 @@ type Committed struct {
 
 // DropRejects forgets the segments of the reject log up to and including Through.
 type DropRejects struct {
-	Through uint64 `json:"through"`
+	// FlowID and Generation say whose numbers those are.
+	FlowID     string `json:"flowId"`
+	Generation uint64 `json:"generation,omitempty"`
+	Through    uint64 `json:"through"`
 }
 
 // Refusal marks the error of a command that was logged and not carried out.
@@ -196,6 +199,8 @@ func (s *State) Apply(c Command) error {
 		return f.committed(c.Committed, s.Generation)
 	case c.Reload != nil:
 		return f.reload(c.Reload)
+	case c.DropRejects != nil && (c.DropRejects.FlowID != f.ID || c.DropRejects.Generation != s.Generation):
+		return conflictf("flow %s was made again, or restored, meanwhile", c.Flow)
 	case c.DropRejects != nil:
 		f.Rejects = slices.DeleteFunc(f.Rejects, func(s checkpoint.Segment) bool { return s.Seq <= c.DropRejects.Through })
 		return nil

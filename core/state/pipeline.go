@@ -114,7 +114,9 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	case len(p.Uncommitted) > 0:
 		return fmt.Errorf("checkpoint %d comes before checkpoint %d is committed", c.N, p.Staged.N)
 	}
-	p.Decided++
+	if p.Decided++; d.JobID == f.LastRun.JobID {
+		f.LastRun.Unfit = nil
+	}
 	p.Source.Apply(c.Source)
 	p.Datasets, p.Seq = p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
 	p.Reloads = slices.DeleteFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID <= c.ReloadTaken })

@@ -47,6 +47,8 @@ type Run struct {
 	// Among, if set, lists the only nodes that see the flow's local files, which are at Paths.
 	Paths []string `json:"paths,omitempty"`
 	Among []string `json:"among,omitempty"`
+	// Unfit lists the workers that could not start it since its last checkpoint.
+	Unfit []string `json:"unfit,omitempty"`
 	// Warnings say why it could not survive the loss of a worker.
 	Warnings []string `json:"warnings,omitempty"`
 	// Halt is the wish that it end.

@@ -124,7 +124,10 @@ func TestFreshStartsOverOnceAndKeepsRejects(t *testing.T) {
 	if p := s.pipeline(); p.Decided != 1 || p.Epoch != 3 {
 		t.Fatalf("%+v", p)
 	}
-	s.must(Command{DropRejects: &DropRejects{Through: 1}})
+	if s.try(Command{DropRejects: &DropRejects{FlowID: "id", Generation: 9, Through: 2}}) == nil {
+		t.Error("the numbers of another generation dropped rejects")
+	}
+	s.must(Command{DropRejects: &DropRejects{FlowID: "id", Through: 1}})
 	if log := s.state.Flows["f"].Rejects; len(log) != 1 || log[0].Seq != 2 {
 		t.Fatalf("%+v", log)
 	}

@@ -240,3 +240,18 @@ func TestASetUpThatCannotOutliveAWorkerSaysSo(t *testing.T) {
 	c.until(n, "the wait", func(f client.Flow) bool { return f.Phase == "waiting" && hasWords(f.ErrorMessage, "no worker is up") })
 	c.want(n, http.StatusOK, "POST "+flowPath(flowName)+"/stop", nil).wantFields("status", "STOPPED")
 }
+
+func TestARunLeavesAWorkerThatCannotStartIt(t *testing.T) {
+	c := newSpread(t)
+	unfit := c.Nodes[0]
+	unfit.Stop()
+	unfit.Flags = nil
+	unfit.Start()
+	c.feed(0)
+	c.spec["numWorkers"] = 1
+	c.begin(unfit)
+	if f := c.awaitTotal(unfit, 30); f.AssignedWorkerID == unfit.Name || !hasWords(unfit.Log(), "another worker will try") {
+		t.Errorf("%+v", f.JobStatus)
+	}
+	wantRows(t, c.stopAndRead(unfit), ids(0, 30)...)
+}
