@@ -237,7 +237,9 @@ func TestASetUpThatCannotOutliveAWorkerSaysSo(t *testing.T) {
 		c.want(n, http.StatusOK, "POST /admin/cluster/nodes/"+other.Name+"/drain", nil)
 	}
 	c.Nodes[2].Stop()
-	c.until(n, "the wait", func(f client.Flow) bool { return f.Phase == "waiting" && hasWords(f.ErrorMessage, "no worker", "undrained") })
+	c.until(n, "the wait", func(f client.Flow) bool {
+		return f.Phase == "waiting" && hasWords(f.ErrorMessage, "no worker", "undrained")
+	})
 	c.want(n, http.StatusOK, "POST "+flowPath(flowName)+"/stop", nil).wantFields("status", "STOPPED")
 }
 
