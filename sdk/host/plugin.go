@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -94,7 +95,16 @@ func socketRoot() string {
 	return "/tmp"
 }
 
+// catchIgnoredHangup drops SIGHUP by catching it, in a process that ignores it, as under nohup.
+// Children inherit the ignoring, but not the catching; and it is by SIGHUP that they end with this process.
+func catchIgnoredHangup() {
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+}
+
 func (p *Plugin) start(ctx context.Context) error {
+	catchIgnoredHangup()
 	p.cmd = exec.Command(p.opts.Binary)
 	p.cmd.Env = append(allowedEnv(), plugin.EnvUnixSocketDir+"="+p.socketDir)
 	p.cmd.SysProcAttr = processAttributes()
