@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -83,14 +84,21 @@ func (p *project) killAfterFirstCommit() {
 	p.t.Helper()
 	p.spec["operations"] = []obj{operation("SELECT", "id")}
 	p.spec["checkpointIntervalMs"] = 10
-	committed := false // A checkpoint before the first rows has an ack, but no commit.
-	kill := newTrap(func(line string) bool {
-		committed = committed || step{"sink", "commit"}.begins(line)
-		return committed && step{"sink", "ack"}.begins(line)
-	}, func(c *command) { c.signal(syscall.SIGKILL) })
-	hub := p.startWatched(kill)
-	hub.awaitTrap("its first commit", kill)
-	hub.wantExit(-1)
+	testbed.Eventually(p.t, "a kill before the file's end", func() bool {
+		// On a busy machine the hub can outrun the reader of its log.
+		must(p.t, os.RemoveAll(p.dataDir))
+		committed := false // A checkpoint before the first rows has an ack, but no commit.
+		kill := newTrap(func(line string) bool {
+			committed = committed || step{"sink", "commit"}.begins(line)
+			return committed && step{"sink", "ack"}.begins(line)
+		}, func(c *command) { c.signal(syscall.SIGKILL) })
+		hub := p.startWatched(kill)
+		hub.awaitTrap("its first commit", kill)
+		hub.wantExit(-1)
+		var flow struct{ TotalProcessedRows int }
+		must(p.t, json.Unmarshal([]byte(p.output("flows", "show", flowName, "--json")), &flow))
+		return flow.TotalProcessedRows < bigFileRows
+	})
 	p.spec["checkpointIntervalMs"] = 10_000
 }
 
