@@ -65,9 +65,10 @@ linters:
           allow:
             - github.com/runnelhq/runnel/catalog
             - github.com/runnelhq/runnel/sdk
+            - github.com/runnelhq/runnel/internal
             - github.com/runnelhq/runnel/test
           deny:
-            - {pkg: github.com/runnelhq/runnel, desc: catalog imports only sdk}
+            - {pkg: github.com/runnelhq/runnel, desc: catalog imports only sdk and internal}
         core:
           list-mode: lax
           files: ["${config-path}/core/**"]

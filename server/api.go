@@ -79,6 +79,7 @@ func (a api) routes() *gin.Engine {
 	a.resourceRoutes()
 	a.iamRoutes()
 	a.clusterRoutes()
+	a.pluginRoutes()
 	return router
 }
 

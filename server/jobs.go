@@ -148,7 +148,7 @@ func JobStatus(s engine.Status) client.JobStatus {
 		FilteredRows: s.Counts.Filtered, SkippedRows: s.Counts.Skipped, DataLossEvents: s.Counts.DataLossEvents,
 		SourceLag: known(s.Lag.Records), SourceLagBytes: known(s.Lag.Bytes), SourceLagMs: known(s.LagMs(time.Now())),
 		LastCompletedCheckpointID: s.Checkpoint, CheckpointDurationMs: s.CheckpointTook.Milliseconds(),
-		RetryCount: s.Retries, ErrorMessage: s.Error, ErrorSinkError: s.ErrorSinkError,
+		RetryCount: s.Retries, ErrorMessage: s.Error, ErrorSinkError: s.ErrorSinkError, Plugins: s.Plugins,
 	}
 	if s.Flow != s.JobID {
 		out.Flow = s.Flow

@@ -27,11 +27,13 @@ const (
 	user  access = "user"
 	owner access = "owner"
 	admin access = "admin"
+	// manager is of plugins.
+	manager access = "plugin-manager"
 )
 
 const accessRules = "Each operation states in `x-access` who may call it. `open`: anyone. `user`: anyone who is signed in; " +
 	"listings hold only what is theirs, and tables and connections need their rights. `owner`: the owner of the flow or job, " +
-	"and admins; to others it does not exist. `admin`: admins."
+	"and admins; to others it does not exist. `admin`: admins. `plugin-manager`: whoever has plugin:Manage."
 
 const (
 	// longestRequest bounds a request's body, and longestOpen that of one from nobody.
@@ -94,7 +96,7 @@ func stream[In any](a api, r route, contentType string, item any, serve func(ctx
 }
 
 func (a api) operation(r route) huma.Operation {
-	if !slices.Contains([]access{open, user, owner, admin}, r.access) {
+	if !slices.Contains([]access{open, user, owner, admin, manager}, r.access) {
 		panic("no rule says who may call " + r.pattern)
 	}
 	method, path, _ := strings.Cut(r.pattern, " ")
@@ -106,6 +108,10 @@ func (a api) operation(r route) huma.Operation {
 	}
 	if r.access != open {
 		op.MaxBodyBytes, op.Security = longestRequest, []map[string][]string{{"bearer": {}}, {"basic": {}}, {"key": {}}}
+	}
+	if r.id == uploadRoute {
+		op.MaxBodyBytes = service.MaxPackageBytes + 1
+		op.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{"application/gzip": {Schema: &huma.Schema{Type: "string", Format: "binary"}}}}
 	}
 	return op
 }
@@ -124,6 +130,8 @@ func (a api) admit(r route) func(huma.Context, func(huma.Context)) {
 		}
 		if err == nil && r.access == admin {
 			err = a.hub.RequireAdmin(c.Request.Context(), who, "api:"+r.id, c.Request.URL.Path)
+		} else if err == nil && r.access == manager {
+			err = a.hub.RequirePluginManager(c.Request.Context(), who, "api:"+r.id, c.Request.URL.Path)
 		}
 		if err == nil && a.forward(c, r) {
 			return
@@ -172,7 +180,9 @@ func checkBody(ctx huma.Context, r *http.Request) error {
 	}
 	_ = ctx.SetReadDeadline(time.Now().Add(bodyWait))
 	defer func() { _ = ctx.SetReadDeadline(time.Time{}) }()
-	if r.ContentLength >= op.MaxBodyBytes {
+	if r.ContentLength >= op.MaxBodyBytes && op.OperationID == uploadRoute {
+		return nil // its use case refuses that unread, and audits it
+	} else if r.ContentLength >= op.MaxBodyBytes {
 		// A client that is still sending would see a broken connection, and not the answer.
 		_, _ = io.CopyN(io.Discard, r.Body, 2*longestRequest)
 		return tooLarge(op.MaxBodyBytes)

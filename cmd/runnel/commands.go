@@ -15,8 +15,15 @@ import (
 
 // group returns a command that holds others, and whether those are to print JSON.
 func group(name, short string) (cmd *cobra.Command, asJSON *bool) {
-	cmd = &cobra.Command{Use: name + " COMMAND", Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd = subgroup(name, short)
 	return cmd, cmd.PersistentFlags().Bool("json", false, "print JSON")
+}
+
+// subgroup returns a command that holds others, within a group.
+func subgroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " COMMAND", Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
 }
 
 // command makes cmd act through a client of its hub.

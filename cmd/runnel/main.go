@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +41,7 @@ func main() {
 	h.addFlags(root.PersistentFlags())
 	root.AddCommand(loginCommand(h), logoutCommand(h), iamCommand(h))
 	root.AddCommand(auditCommand(h), lineageCommand(h), clusterCommand(h), backupCommand(h))
-	root.AddCommand(runCommand(h), serverCommand(h), sqlCommand(h), pluginsCommand())
+	root.AddCommand(runCommand(h), serverCommand(h), sqlCommand(h), pluginsCommand(h), versionCommand())
 	root.AddCommand(flowsCommand(h), jobsCommand(h), submitCommand(h), connections.command(h), catalogs.command(h))
 
 	cmd, err := root.ExecuteContextC(context.Background())
@@ -62,11 +61,4 @@ func main() {
 		os.Exit(exitUsage)
 	}
 	os.Exit(exitFailed)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "unknown"
 }

@@ -6,124 +6,193 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
-	"github.com/runnelhq/runnel/conformance"
+	"github.com/runnelhq/runnel/catalog"
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/client"
 )
 
-func pluginsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "plugins COMMAND",
-		Short: "Build and test connectors",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newPluginCommand(), testPluginCommand())
+type pluginCommands struct {
+	*hub
+	asJSON *bool
+}
+
+func pluginsCommand(h *hub) *cobra.Command {
+	cmd, asJSON := group("plugins", "Install, upgrade and build connectors")
+	p := pluginCommands{h, asJSON}
+	cmd.AddCommand(p.list(), p.search(), p.install(), p.upgrade(), p.rollback(), p.remove(), p.lock(), p.sync(), p.trust(), p.index())
+	cmd.AddCommand(newPluginCommand(), testPluginCommand(asJSON), packageCommand(), keygenCommand())
 	return cmd
 }
 
-func testPluginCommand() *cobra.Command {
-	var suite conformance.Suite
-	var config string
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "test BINARY",
-		Short: "Hold a plugin, in any language, to the conformance suite",
-		Long: "Hold a plugin, in any language, to the conformance suite. It exits with 1 if a case fails.\n" +
-			"Most cases need --config, which says how to seed the source's system and read the sink's back:\n\n" +
-			"  source:\n    settings: {path: \"${DIR}/input.jsonl\"}\n    setup: touch \"$DIR/input.jsonl\"\n    seed: cat >> \"$DIR/input.jsonl\"\n" +
-			"  sink:\n    settings: {dir: \"${DIR}\"}\n    read: find \"$DIR\" -name '*.jsonl' -exec cat {} +",
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if suite.Binary, err = program(args[0]); err == nil && suite.Previous != "" {
-				suite.Previous, err = program(suite.Previous)
-			}
-			if err == nil && config != "" {
-				err = readCommands(config, &suite)
-			}
-			if err != nil {
-				return usageError{err}
-			}
-			// A frozen plugin must be ended, so an interrupt waits for that.
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return testPlugin(ctx, suite, asJSON)
-		},
-	}
-	flags := cmd.Flags()
-	flags.StringVar(&config, "config", "", "a YAML or JSON `file` that says how to reach the plugin's system")
-	flags.StringVar(&suite.Previous, "previous", "", "the `binary` of the last release, whose saved state this one must read")
-	flags.StringVar(&suite.Run, "run", "", "run only the cases that match this `pattern`")
-	flags.Uint64Var(&suite.Seed, "seed", 1, "the seed of records and choices")
-	flags.DurationVar(&suite.Patience, "patience", time.Minute, "how long the plugin may take over one step")
-	flags.BoolVar(&asJSON, "json", false, "print the report as JSON")
-	return cmd
-}
-
-func program(path string) (string, error) {
-	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("there is no plugin at %s: build it, or correct the path", path)
-	}
-	return filepath.Abs(path)
-}
-
-func readCommands(path string, into *conformance.Suite) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	var commands conformance.Commands
-	if err := yaml.UnmarshalWithOptions(text, &commands, yaml.Strict()); err != nil {
-		// Without the lines around, which may hold a password.
-		return fmt.Errorf("%s: %s. A source has settings, setup, seed and discard, and a sink settings, setup, read and ordered",
-			path, strings.TrimSpace(yaml.FormatError(err, false, false)))
-	}
-	if err := commands.Fill(into, filepath.Dir(path)); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
-func testPlugin(ctx context.Context, suite conformance.Suite, asJSON bool) error {
-	const line = "%-32s %-12s %s\n"
-	headed := asJSON
-	report, err := conformance.Run(ctx, suite, func(r conformance.Result) {
-		if !headed {
-			fmt.Printf(line, "CASE", "RESULT", "PROMISE")
+func (p pluginCommands) names() cobra.CompletionFunc {
+	return p.completer(func(ctx context.Context, c *client.Client) (names []string, err error) {
+		all, err := c.Plugins(ctx)
+		for _, plugin := range all {
+			names = append(names, plugin.Name)
 		}
-		if headed = true; asJSON {
-			return
-		} else if r.Outcome == conformance.NotChecked {
-			r.Promise = "(" + r.Detail + ")"
-		}
-		fmt.Printf(line, r.Case, r.Outcome, printable(r.Promise))
+		return names, err
 	})
-	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted")
-	} else if err != nil {
-		return usageError{err}
-	}
-	failed := report.With(conformance.Failed)
-	if asJSON {
-		err = printJSON(report)
-	} else {
-		for _, r := range report.Results {
-			if r.Outcome == conformance.Failed {
-				fmt.Print("\n", r.Explain())
+}
+
+func (p pluginCommands) list() *cobra.Command {
+	cmd := &cobra.Command{Use: "list [NAME]", Short: "List the installed versions, with the flows that use each", Args: cobra.MaximumNArgs(1), ValidArgsFunction: p.names()}
+	return p.command(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
+		all := make([]client.Plugin, 1)
+		if len(args) == 0 {
+			all, err = c.Plugins(ctx)
+		} else {
+			all[0], err = c.Plugin(ctx, args[0])
+		}
+		if err != nil {
+			return err
+		} else if *p.asJSON {
+			return printJSON(all)
+		}
+		var rows [][]string
+		for _, plugin := range all {
+			for _, v := range plugin.Versions {
+				rows = append(rows, []string{plugin.Name, v.Version, yesOrNo(v.Version == plugin.Default), originOf(v), strings.Join(v.Flows, ", ")})
 			}
 		}
-		fmt.Printf("\n%s %s: %d passed, %d failed, %d not checked\n", printable(report.Plugin), printable(report.Version),
-			len(report.With(conformance.Passed)), len(failed), len(report.With(conformance.NotChecked)))
+		err = printList(rows, nil, false, []string{"NAME", "VERSION", "DEFAULT", "ORIGIN", "FLOWS"}, func(row []string) []string { return row })
+		for _, plugin := range all {
+			if r := plugin.Rollout; r != nil && r.Status != completed {
+				fmt.Println(printable(fmt.Sprintf("The rollout of %s %s is %s: %s", plugin.Name, r.To, r.Status, cmp.Or(r.Error, r.Waiting, "trying "+cmp.Or(r.Trying, "no flow yet")))))
+			}
+		}
+		return err
+	})
+}
+
+func originOf(v client.PluginVersion) string {
+	switch {
+	case v.Builtin && v.File != "":
+		return "built in, not locked"
+	case v.Builtin:
+		return "built in"
+	case v.File != "":
+		return "--plugin"
+	case v.SignedBy != "":
+		return "signed by " + v.SignedBy
 	}
-	if len(failed) > 0 {
-		err = cmp.Or(err, fmt.Errorf("%s failed; to repeat one, add: --run %s --seed %d", counted(int64(len(failed)), "case"), failed[0], report.Seed))
+	return "unsigned"
+}
+
+func printNotes(notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(os.Stderr, "note:", printable(note))
 	}
-	return err
+}
+
+func (p pluginCommands) search() *cobra.Command {
+	var index string
+	cmd := &cobra.Command{Use: "search [WORD...]", Short: "List the packages in the indexes"}
+	indexFlag(cmd, &index)
+	return p.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		found, err := c.SearchPlugins(ctx, strings.Join(args, " "), absolute(index))
+		printNotes(found.Notes)
+		return printList(found.Packages, err, *p.asJSON, []string{"NAME", "VERSION", "INSTALLED", "CONFORMANCE", "SUMMARY", "PROBLEM"}, func(o client.PluginOffer) []string {
+			return []string{o.Name, o.Version, yesOrNo(o.Installed), o.Conformance, o.Summary, o.Problem}
+		})
+	})
+}
+
+func indexFlag(cmd *cobra.Command, into *string) {
+	cmd.Flags().StringVar(into, "index", "", "the folder or `URL` of an index to look in, in place of the hub's own")
+}
+
+func packageFlags(cmd *cobra.Command, index *string, allowUnsigned *bool) {
+	indexFlag(cmd, index)
+	cmd.Flags().BoolVar(allowUnsigned, "allow-unsigned", false, "take a package that nobody has signed; for admins")
+}
+
+// absolute makes a path absolute, since the hub has another working directory.
+func absolute(location string) string {
+	if location == "" || strings.Contains(location, "://") {
+		return location
+	}
+	path, _ := filepath.Abs(location) // else the hub refuses it
+	return cmp.Or(path, location)
+}
+
+// isFile tells a package's file from a plugin's name, which has neither slash nor dot.
+func isFile(arg string) bool {
+	name, _, _ := strings.Cut(arg, "@")
+	return !strings.Contains(arg, "://") && strings.ContainsAny(name, "/.")
+}
+
+// nameAndVersion reads NAME or NAME@RANGE.
+func nameAndVersion(arg string) (name, version string, err error) {
+	name, version, ranged := strings.Cut(arg, "@")
+	if !sdk.ValidName(name) || ranged && version == "" {
+		return "", "", usageError{fmt.Errorf("%q is neither NAME nor NAME@VERSION; a name has lower-case letters, digits and \"-\"", arg)}
+	}
+	return name, version, nil
+}
+
+func upload(ctx context.Context, c *client.Client, path, name string, allowUnsigned bool) (client.PluginChange, error) {
+	file, err := catalog.OpenFile(path)
+	if err != nil {
+		return client.PluginChange{}, usageError{err}
+	}
+	defer file.Close()
+	return c.UploadPlugin(ctx, file, file.Size, name, allowUnsigned)
+}
+
+func (p pluginCommands) install() *cobra.Command {
+	var req client.InstallRequest
+	cmd := &cobra.Command{
+		Use:     "install NAME[@RANGE] | FILE | URL",
+		Short:   "Verify a package, and put it beside the plugin's other versions",
+		Example: "  runnel plugins install acme@^1.2\n  runnel plugins install ./acme-1.2.0.tar.gz",
+		Args:    cobra.ExactArgs(1),
+	}
+	packageFlags(cmd, &req.Index, &req.AllowUnsigned)
+	return p.command(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
+		var done client.PluginChange
+		if req.Index = absolute(req.Index); isFile(args[0]) {
+			done, err = upload(ctx, c, args[0], "", req.AllowUnsigned)
+		} else if strings.Contains(args[0], "://") {
+			req.URL = args[0]
+			done, err = c.InstallPlugin(ctx, req)
+		} else if req.Name, req.Version, err = nameAndVersion(args[0]); err == nil {
+			done, err = c.InstallPlugin(ctx, req)
+		}
+		if printNotes(done.Notes); err != nil {
+			return err
+		} else if *p.asJSON {
+			return printJSON(done)
+		}
+		name := done.Plugin.Name
+		fmt.Printf(map[bool]string{true: "Installed %s %s.\n", false: "%s %s is installed already.\n"}[done.Changed], name, done.Version)
+		if done.Version != done.Plugin.Default {
+			fmt.Printf("Flows stay on %s until they pin it, or until: runnel plugins upgrade %s@%s\n", done.Plugin.Default, name, done.Version)
+		}
+		return nil
+	})
+}
+
+func (p pluginCommands) remove() *cobra.Command {
+	cmd := &cobra.Command{Use: "remove NAME[@VERSION]", Short: "Remove a plugin, or one version, that no flow uses", Args: cobra.ExactArgs(1), ValidArgsFunction: p.names()}
+	return p.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		name, version, err := nameAndVersion(args[0])
+		if err != nil {
+			return err
+		}
+		return said(c.RemovePlugin(ctx, name, version), "Removed %s.", strings.TrimSpace(name+" "+version))
+	})
+}
+
+func (p pluginCommands) lock() *cobra.Command {
+	cmd := &cobra.Command{Use: "lock", Short: "Print the hub's plugins.lock", Args: cobra.NoArgs}
+	return p.command(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		text, err := c.PluginLock(ctx)
+		_, unwritten := os.Stdout.Write(text)
+		return errors.Join(err, unwritten)
+	})
 }

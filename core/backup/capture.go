@@ -31,6 +31,8 @@ type Source struct {
 	View func(func(*state.State))
 	// Files lists those of a flow, the short-lived last. Each is removed only once the state no longer names it.
 	Files func(*state.Flow) []File
+	// Common, if set, lists those that belong to no flow.
+	Common func(*state.State) []File
 	// Open gives [fs.ErrNotExist] only for a file that is gone for good.
 	Open func(context.Context, File) (io.ReadCloser, error)
 }
@@ -68,11 +70,32 @@ func Capture(ctx context.Context, from Source, out *Writer) (lost []string, err 
 			}
 		}
 	}
+	if from.Common != nil {
+		gone, err := c.common(ctx, from.Common(s))
+		if lost = append(lost, gone...); err != nil {
+			return nil, err
+		}
+	}
 	slices.Sort(lost)
 	// No restore takes these.
 	s.Cluster, s.Backup = state.New().Cluster, state.Backup{BackupSettings: s.Backup.BackupSettings}
 	s.IAM.Sessions = nil
 	return lost, out.Finish(s)
+}
+
+func (c capture) common(ctx context.Context, files []File) (lost []string, err error) {
+	for _, file := range files {
+		if _, done := c.done[file.Key()]; done {
+			continue
+		}
+		unread, err := c.copy(ctx, file)
+		if c.done[file.Key()] = unread == nil; errors.Is(unread, fs.ErrNotExist) {
+			lost = append(lost, file.Key())
+		} else if err = cmp.Or(err, unread); err != nil {
+			return nil, fmt.Errorf("read %s: %w", file.Key(), err)
+		}
+	}
+	return lost, nil
 }
 
 func (c capture) all(ctx context.Context) (*state.State, error) {

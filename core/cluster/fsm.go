@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -80,7 +81,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	command, err := state.DecodeCommand(entry.Data)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.broken == nil && err != nil {
+	if err = cmp.Or(err, f.state.Follows(command)); f.broken == nil && err != nil {
 		f.broken = err
 		f.onBroken(err)
 	}

@@ -176,7 +176,18 @@ func TestAFollowerThatMissedASnapshotCatchesUp(t *testing.T) {
 
 func TestAMemberThatCannotReadTheLogStops(t *testing.T) {
 	leader, rest := split(three(t)...)
-	rest[0].fsm.Apply(&raft.Log{Data: fmt.Appendf(nil, `{"version":%d,"level":%d}`, state.Version, state.Level+1)})
+	// While the members lack its level, a newer command is only refused, whatever its form.
+	newKind := &raft.Log{Index: rest[0].fsm.applied(), Data: fmt.Appendf(nil, `{"version":%d,"level":%d,"claim":"new"}`, state.Version, state.Level+1)}
+	refusal, _ := rest[0].fsm.Apply(newKind).(error)
+	if wantError(t, refusal, state.ErrConflict, "upgrade it first"); rest[0].Err() != nil {
+		t.Fatal(rest[0].Err())
+	}
+	rest[0].fsm.mu.Lock()
+	for _, n := range rest[0].fsm.state.Cluster.Nodes {
+		n.Level++
+	}
+	rest[0].fsm.mu.Unlock()
+	rest[0].fsm.Apply(newKind)
 	<-rest[0].Done()
 	wantError(t, rest[0].Sync(t.Context()), ErrUnavailable, "upgrade Runnel")
 	wantError(t, rest[0].Apply(counter(1)), ErrUnavailable, "upgrade Runnel")

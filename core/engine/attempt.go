@@ -33,6 +33,8 @@ type pipeline struct {
 	stop         <-chan struct{}
 	// began says that an attempt has got as far as reading.
 	began bool
+	// trial is [Options.Trial], until that has been told.
+	trial func(error)
 	// flowing says that the source has emitted something in this run.
 	flowing atomic.Bool
 	// crew is nil where one task does all.

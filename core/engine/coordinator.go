@@ -162,6 +162,10 @@ func (c *coordinator) loop(ctx context.Context) error {
 	answers := make(chan enumeration, 1)
 	due := time.NewTicker(c.opts.Spec.CheckpointInterval)
 	defer due.Stop()
+	var trialDue <-chan time.Time
+	if c.trial != nil {
+		trialDue = time.After(trialWait)
+	}
 
 	for first, reading := true, c.count; ; first = false {
 		err := c.assign(ctx, first)
@@ -182,6 +186,12 @@ func (c *coordinator) loop(ctx context.Context) error {
 			}
 		case <-due.C:
 			err = c.checkpoint(ctx, ifChanged)
+		case <-trialDue:
+			if c.trial != nil {
+				if err = c.checkpoint(ctx, always); err == nil {
+					c.passTrial()
+				}
+			}
 		case <-c.ledger.urgent:
 			err = c.checkpoint(ctx, ifChanged)
 		case outcome := <-c.control.commits:
@@ -203,6 +213,16 @@ func (c *coordinator) loop(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// trialWait is how long plugins on trial get to meet some rows, before a checkpoint is taken with or without.
+var trialWait = 3 * time.Second
+
+func (c *coordinator) passTrial() {
+	if tell := c.trial; tell != nil {
+		c.trial = nil
+		tell(nil)
 	}
 }
 
@@ -292,6 +312,9 @@ func (c *coordinator) checkpoint(ctx context.Context, w when) error {
 		return nil
 	}
 
+	if len(cut.Tokens) > 0 || cut.Counts.Processed > 0 {
+		c.passTrial()
+	}
 	c.step("ack", cut.N)
 	c.acks.send(c.tracker.Splits())
 	c.step("done", cut.N)

@@ -39,6 +39,8 @@ type Options struct {
 	Console io.Writer
 	// HandOn, if set, may give the run to another worker when this one cannot start it, and reports whether it has.
 	HandOn func(cause error) bool
+	// Trial, if set, hears once whether the plugins got through a first checkpoint. If not, the run is suspended.
+	Trial func(failure error)
 	// Admit, if set, may refuse a dataset before a sink hears of it.
 	Admit func(sink string, d sdk.Dataset) error
 	// Settled, if set, hears of each schema of the flow's datasets. It must not block.
@@ -175,7 +177,7 @@ func (r *Run) retry(ctx context.Context) error {
 	if fresh := r.Status().Fresh; fresh != "" {
 		p.fresh, p.incarnation = true, fresh
 	}
-	p.base.bounded = r.opts.UntilIdle
+	p.base.bounded, p.trial = r.opts.UntilIdle, r.opts.Trial
 	if r.opts.Worker != nil {
 		p.crew = &crew{opts: r.opts, among: r.Status().Among, changed: make(chan struct{}, 1), shunned: map[string]time.Time{}, delays: map[string]time.Duration{}}
 	}
@@ -206,7 +208,12 @@ func (r *Run) retry(ctx context.Context) error {
 			continue
 		}
 		unfit := NeedsPerson(err) && !p.began && !errors.Is(err, sdk.ErrAhead) && !errors.Is(err, state.ErrDeposed)
+		_, lost := errors.AsType[*lostError](err)
 		switch {
+		case p.trial != nil && err != nil && !lost && !errors.Is(err, state.ErrDeposed) && ctx.Err() == nil && !isClosed(r.stop):
+			p.trial(err)
+			r.Suspend()
+			return err
 		case unfit && ctx.Err() == nil && !isClosed(r.stop) && r.opts.HandOn != nil && r.opts.HandOn(err):
 			return state.ErrDeposed
 		case err == nil || ctx.Err() != nil || NeedsPerson(err):
@@ -218,7 +225,7 @@ func (r *Run) retry(ctx context.Context) error {
 		case retries == spec.MaxRetries:
 			return fmt.Errorf("%w (gave up after %d retries, as maxRetries says)", err, retries)
 		}
-		if _, lost := errors.AsType[*lostError](err); progressed || lost {
+		if progressed || lost {
 			delay = r.firstDelay
 		}
 		r.meter.update(func(s *Status) { s.Phase, s.Error, s.Retries = PhaseRetrying, err.Error(), s.Retries+1 })

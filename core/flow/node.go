@@ -89,7 +89,7 @@ func (n *Node) Unknown(installed []string) error {
 		}
 	}
 	slices.Sort(known)
-	return n.Place.Errorf("no plugin %q is installed %s; put runnel-plugin-%s beside runnel, or pass --plugin",
+	return n.Place.Errorf("no plugin %q is installed %s; add it with `runnel plugins install %s`, or pass --plugin",
 		n.Plugin, Choices(n.Plugin, known), n.Plugin)
 }
 

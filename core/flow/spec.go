@@ -46,6 +46,8 @@ type Spec struct {
 	// pauses the flow, unless DropRejects.
 	RejectLogBytes int64
 	DropRejects    bool
+	// Pins has the versions that the spec asks for, by plugin.
+	Pins map[string]Pin
 
 	operations        Operations
 	datasetOperations map[string]Operations
@@ -74,7 +76,7 @@ type Options struct {
 var topKeys = []string{
 	"name", "description", "source", "kafka", "operations", "sink", "write", "errorSink", "datasets",
 	"connections", "catalogs", "nodes", "checkpointIntervalMs", "commitIntervalMs", "checkpointTimeoutMs",
-	"commitRowThreshold", "maxRetries", "numWorkers", "durationMs", "startFrom", "memoryMb", "rejectLog",
+	"commitRowThreshold", "maxRetries", "numWorkers", "durationMs", "startFrom", "memoryMb", "rejectLog", "plugins",
 	"maxOutOfOrdernessMs", "allowedLatenessMs", "idleTimeoutMs",
 }
 
@@ -97,6 +99,7 @@ func Parse(data []byte, opts Options) (*Spec, error) {
 	s.resources = c.resources(top, opts)
 	c.settings(top, s)
 	c.nodes(top, s)
+	c.pins(top.get("plugins"), s)
 	s.operations = c.operations(top.get("operations"))
 	c.datasets(top.get("datasets"), s)
 	if err := c.problems.Err(); err != nil {

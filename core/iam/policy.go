@@ -145,6 +145,8 @@ func checkResource(path, pattern string) error {
 		return fieldErrorf(path, "%.80q matches no resource; write the name without quotes, and without spaces around it", pattern)
 	case strings.HasPrefix(pattern, Table("")) && !strings.ContainsAny(name, "*?") && strings.Count(name, ".") < 2:
 		return fieldErrorf(path, "%.80q matches no resource; write CATALOG.SCHEMA.TABLE, or CATALOG.SCHEMA.* for all of a schema's tables", pattern)
+	case strings.HasPrefix(pattern, "plugin:") && pattern != AllPlugins:
+		return fieldErrorf(path, "%.80q matches no resource; any plugin can do what all can, so write %s", pattern, AllPlugins)
 	case slices.ContainsFunc(resourceKinds, func(kind string) bool { return pattern != kind && mayBegin(pattern, kind) }):
 		return nil
 	}

@@ -25,6 +25,9 @@ const (
 
 var actions = []string{Select, Insert, Update, Delete, CreateTable, AlterTable, KillJob, UseConnection, ManagePlugins, RunCode}
 
+// AllPlugins is the resource of [ManagePlugins], which holds for all or none.
+const AllPlugins = "plugin:*"
+
 // Table is the resource for a table, named CATALOG.SCHEMA.TABLE.
 func Table(name string) string { return "data:table:" + name }
 

@@ -38,6 +38,8 @@ type Assignment struct {
 	// N is the number of the next checkpoint, and Staged the last that was committed.
 	N      uint64
 	Staged sdk.Checkpoint
+	// Plugins has the versions that the coordinator runs, which a rollout may have changed in the state by now.
+	Plugins map[string]string
 	// StateVersions are those of the coordinator's source and sink.
 	StateVersions [2]int
 }

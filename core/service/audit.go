@@ -18,17 +18,21 @@ func WithClient(ctx context.Context, address string) context.Context {
 // audit records what a caller did, or was refused. Other failures change nothing,
 // and are not recorded. It returns err.
 func (s *Service) audit(ctx context.Context, who iam.Principal, e audit.Event, err error) error {
-	e.UserID, e.Decision = who.User, audit.Allow
-	e.Client, _ = ctx.Value(clientKey{}).(string)
 	if errors.Is(err, ErrForbidden) || errors.Is(err, ErrUnauthorized) {
-		e.Decision, e.Reason = audit.Deny, err.Error()
-	} else if err != nil {
-		return err
+		e.Reason = err.Error()
+		s.recordAs(ctx, who, audit.Deny, e)
+	} else if err == nil {
+		s.recordAs(ctx, who, audit.Allow, e)
 	}
+	return err
+}
+
+func (s *Service) recordAs(ctx context.Context, who iam.Principal, decision string, e audit.Event) {
+	e.UserID, e.Decision = who.User, decision
+	e.Client, _ = ctx.Value(clientKey{}).(string)
 	if s.auditLog != nil {
 		s.auditLog.Record(e)
 	}
-	return err
 }
 
 // RequireAdmin refuses all but admins, and records that.

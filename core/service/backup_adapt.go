@@ -44,6 +44,9 @@ func (s *Service) adapt(v verified, run *state.BackupRun) (renamed map[string]st
 		next.IAM = now.IAM
 		note("the backup has no users, so the present ones are kept")
 	}
+	if names := next.Plugins.Inherit(&now.Plugins); len(names) > 0 {
+		note("the backup's builds of these built-in plugins are not here, so flows get this Runnel's: %s", strings.Join(names, ", "))
+	}
 	needed := now.Storage.Connections()
 	if name := now.Backup.To.ConnectionID; name != "" && !slices.Contains(needed, name) {
 		needed = append(needed, name)

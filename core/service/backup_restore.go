@@ -60,7 +60,7 @@ func (s *Service) Restore(ctx context.Context, who iam.Principal, r RestoreReque
 		remastered := s.remaster(v)
 		failure := s.swapState(ctx, &run, v)
 		run, err := s.endBackupRun(ctx, who, run, failure)
-		if err == nil && s.background != nil {
+		if s.settlePlugins(); err == nil && s.background != nil {
 			s.spawn(func() { s.tidyLeftovers(ctx) }) // after the jobs that the restore has ended
 		}
 		if err == nil && remastered {
@@ -90,6 +90,9 @@ func (s *Service) swapState(ctx context.Context, run *state.BackupRun, v verifie
 	var brought []backup.File
 	if err == nil {
 		brought, err = s.bringFiles(ctx, v, run.Start)
+	}
+	if err == nil {
+		err = s.bringPlugins(ctx, v)
 	}
 	if err == nil {
 		err = s.stage(ctx, run.ID, v.state)

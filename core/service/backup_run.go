@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"syscall"
@@ -163,9 +162,7 @@ func (s *Service) makeBackup(ctx context.Context, who iam.Principal, run state.B
 	var lost []string
 	store, err := s.backupStore(ctx, b)
 	if err == nil {
-		source := backup.Source{View: s.node.View, Files: filesOf, Open: func(ctx context.Context, f backup.File) (io.ReadCloser, error) {
-			return s.files.Folder(f.Folder...).Open(ctx, f.Store, f.Name)
-		}}
+		source := backup.Source{View: s.node.View, Files: filesOf, Common: binariesOf, Open: s.openForBackup}
 		run.Bytes, err = store.Put(ctx, run.BackupID, func(w *backup.Writer) (err error) {
 			if lost, err = backup.Capture(ctx, source, w); err != nil {
 				return err
@@ -183,7 +180,7 @@ func (s *Service) makeBackup(ctx context.Context, who iam.Principal, run state.B
 	spared := []string{run.BackupID}
 	if run.Lost = len(lost); len(lost) > 0 {
 		spared = append(spared, b.LastWhole)
-		run.Notes = append(run.Notes, fmt.Sprintf("the hub has lost %d of the files that checkpoints name, so the backup lacks them: %s",
+		run.Notes = append(run.Notes, fmt.Sprintf("the hub has lost %d of the files that checkpoints or the lock name, so the backup lacks them: %s",
 			len(lost), strings.Join(lost[:min(len(lost), 3)], ", ")))
 	}
 	if err := store.Prune(ctx, b.Tag, b.Keep, spared...); err != nil {

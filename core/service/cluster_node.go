@@ -33,6 +33,7 @@ func (s *Service) openNode(ctx context.Context) (node *cluster.Node, err error) 
 	config.Key = s.key
 	if node, err = cluster.Listen(filepath.Join(dir, raftFolder), config, s.opts.Log); err == nil {
 		node.Mux().HandleFunc("GET /node/log", s.serveNodeLog)
+		node.Mux().HandleFunc("GET "+binariesPath+"{name}/{digest}", s.serveBinary)
 		s.opts.Log.Info("the cluster port is open", "node", node.Name(), "id", node.ID(), "address", node.Address())
 	}
 	return node, err
@@ -50,6 +51,7 @@ func (s *Service) enter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.stockBuiltins(ctx)
 	return node.Enter(ctx)
 }
 

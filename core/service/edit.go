@@ -71,7 +71,7 @@ func (s *Service) prepareDocument(ctx context.Context, name string, doc flow.Doc
 	if err != nil {
 		return nil, err
 	}
-	return s.prepare(ctx, spec, from)
+	return s.prepare(ctx, spec, from, nil)
 }
 
 // Create saves a new flow, which the caller owns. Rights to its tables are checked when it starts.

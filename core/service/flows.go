@@ -40,8 +40,11 @@ type Flow struct {
 	id, from, claim        string
 	definition             state.Definition
 	generation, lastReload uint64
-	// pipeline is left out of listings, since it can be large.
+	// stored is its last run as the state has it, whatever its job says.
+	stored state.Run
+	// These are left out of listings. versions is [state.State.VersionsOf].
 	pipeline state.Pipeline
+	versions map[string]string
 }
 
 // State is READY, or else the status of the flow's run.
@@ -83,7 +86,7 @@ func describe(all *state.State, name string) Flow {
 	f := Flow{
 		Status: statusOf(stored.LastRun), Owner: stored.Owner, Revision: stored.Revision, Created: stored.Created, Updated: stored.Updated,
 		Spec: stored.Shown, Planned: stored.Planned,
-		id: stored.ID, from: stored.From, claim: stored.Claim, definition: stored.Definition, generation: all.Generation, lastReload: stored.LastReload,
+		id: stored.ID, from: stored.From, claim: stored.Claim, definition: stored.Definition, generation: all.Generation, lastReload: stored.LastReload, stored: stored.LastRun,
 	}
 	f.Name = name
 	if p := stored.Pipelines[flow.SinkID]; p != nil {
@@ -105,6 +108,7 @@ func (s *Service) lookUp(name string) (f Flow, found bool) {
 			return
 		}
 		f = describe(all, name)
+		f.versions = all.VersionsOf(stored)
 		if p := stored.Pipelines[flow.SinkID]; p != nil {
 			f.pipeline = p.Clone()
 		}

@@ -56,6 +56,9 @@ func (s *Service) open(p *Prepared, flowID string, run state.Run, untilIdle bool
 	} else {
 		opts.HandOn = func(cause error) bool { return s.handOn(run, cause, p.log) }
 	}
+	if run.Trial != (state.Trial{}) {
+		opts.Trial = j.judge
+	}
 	j.Run = engine.Open(opts, flowID, run)
 	s.mu.Lock()
 	defer s.mu.Unlock()

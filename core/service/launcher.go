@@ -18,7 +18,7 @@ type launcher struct{ *Prepared }
 func (l launcher) Shape(id string) state.Connector {
 	n := l.nodes[id]
 	return state.Connector{
-		Plugin: n.Plugin, StateVersion: n.stateVersion, Resources: n.plan.Resources,
+		Plugin: n.Plugin, Version: n.build.Version, StateVersion: n.stateVersion, Resources: n.plan.Resources,
 		Reloads: n.role.Reloads(), Retains: n.role.Retains(), Spooled: n.plan.SinkKind == sdk.Transactional,
 	}
 }

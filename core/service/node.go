@@ -22,9 +22,12 @@ import (
 // node is a source or sink with its plugin and validated config.
 type node struct {
 	*flow.Node
-	hub    *Service
-	binary string
-	log    hclog.Logger
+	hub *Service
+	// pin is the spec's wish, and version the state's, if any. build is what prepare has made of them.
+	pin     flow.Pin
+	version string
+	build   build
+	log     hclog.Logger
 	// from overrides where a source begins.
 	from string
 	// rebind, if set, gives the settings for each process but the first.
@@ -58,7 +61,14 @@ func (n *node) settingsOf(d sdk.Dataset) settings {
 }
 
 func (s *Service) newNode(described *flow.Node) *node {
-	return &node{Node: described, hub: s, binary: s.opts.Plugins[described.Plugin], log: s.opts.Log}
+	return &node{Node: described, hub: s, log: s.opts.Log}
+}
+
+// flowNode is newNode for a spec's. versions, if any, go before the defaults.
+func (s *Service) flowNode(spec *flow.Spec, described *flow.Node, versions map[string]string) *node {
+	n := s.newNode(described)
+	n.pin, n.version = spec.Pins[n.Plugin], versions[n.Plugin]
+	return n
 }
 
 func (n *node) close() {
@@ -68,7 +78,11 @@ func (n *node) close() {
 }
 
 func (n *node) launch(ctx context.Context) (*host.Plugin, error) {
-	p, err := host.Launch(ctx, host.Options{Binary: n.binary, Log: n.log.Named(n.ID), Redact: func(text string) string {
+	binary, err := n.binary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := host.Launch(ctx, host.Options{Binary: binary, Log: n.log.Named(n.ID), Redact: func(text string) string {
 		if redact := n.redact.Load(); redact != nil {
 			return (*redact)(text)
 		}
@@ -84,8 +98,8 @@ func (n *node) launch(ctx context.Context) (*host.Plugin, error) {
 const launchTries = 3
 
 func (n *node) prepare(ctx context.Context) (err error) {
-	if n.binary == "" {
-		return n.Unknown(n.hub.opts.Plugins.Names())
+	if err := n.find(); err != nil {
+		return err
 	}
 	for range launchTries {
 		n.close()
@@ -103,6 +117,9 @@ func (n *node) validate(ctx context.Context) error {
 		return err
 	}
 	n.spare.Store(p)
+	if err := n.keepsPin(p.Version); err != nil {
+		return err
+	}
 	n.stateVersion = p.StateVersion
 	role := p.RoleOf(n.IsSink())
 	if n.ID == flow.ConnectionID {

@@ -44,11 +44,11 @@ func (r relay) Accept(name string, level hclog.Level, message string, args ...an
 // Prepare validates a flow against its plugins. What is wrong with the spec comes
 // back as [flow.Problems].
 func (s *Service) Prepare(ctx context.Context, spec *flow.Spec) (*Prepared, error) {
-	return s.prepare(ctx, spec, "")
+	return s.prepare(ctx, spec, "", nil)
 }
 
-// prepare is Prepare for a source that begins from where it is told.
-func (s *Service) prepare(ctx context.Context, spec *flow.Spec, from string) (*Prepared, error) {
+// prepare is Prepare for a source that begins from where it is told, and with other versions than the defaults.
+func (s *Service) prepare(ctx context.Context, spec *flow.Spec, from string, versions map[string]string) (*Prepared, error) {
 	p := &Prepared{Spec: spec, hub: s, nodes: map[string]*node{}, log: hclog.NewInterceptLogger(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard})}
 	if s.background != nil {
 		p.log.RegisterSink(relay{s.opts.Log.With("flow", spec.Name)})
@@ -58,7 +58,7 @@ func (s *Service) prepare(ctx context.Context, spec *flow.Spec, from string) (*P
 	errs := make([]error, len(spec.Nodes()))
 	var preparing sync.WaitGroup
 	for i, described := range spec.Nodes() {
-		n := s.newNode(described)
+		n := s.flowNode(spec, described, versions)
 		if n.log = p.log; n.ID == flow.SourceID {
 			n.from = from
 		}
@@ -90,7 +90,7 @@ func (s *Service) prepareFlow(ctx context.Context, who iam.Principal, f Flow) (*
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.prepare(ctx, spec, f.from)
+	p, err := s.prepare(ctx, spec, f.from, f.versions)
 	if err != nil {
 		return nil, err
 	}
@@ -178,10 +178,10 @@ func (p *Prepared) resources(id string) (ids []string) {
 
 // definition is the flow as the state keeps it.
 func (p *Prepared) definition(owner string, now int64) (state.Definition, error) {
-	d := state.Definition{Owner: owner, Shown: p.Spec.Document.Shown(), Updated: now}
+	d := state.Definition{Owner: owner, Shown: p.Spec.Document.Shown(), Updated: now, Plugins: map[string]string{}}
 	d.Planned = state.Shape{Source: launcher{p}.Shape(flow.SourceID), Sink: launcher{p}.Shape(flow.SinkID)}
 	for _, n := range p.nodes {
-		d.Uses = append(d.Uses, n.bound.Uses...)
+		d.Uses, d.Plugins[n.Plugin] = append(d.Uses, n.bound.Uses...), n.pin.Version
 	}
 	slices.Sort(d.Uses)
 	d.Uses = slices.Compact(d.Uses)

@@ -25,7 +25,7 @@ func (s *Service) prepareResource(ctx context.Context, r flow.Registered, opts f
 		return nil, err
 	}
 	n := s.newNode(described)
-	if n.bound = (&flow.Bound{}); n.binary == "" {
+	if n.bound = (&flow.Bound{}); !slices.Contains(s.pluginNames(), n.Plugin) {
 		return n, nil
 	}
 	if err := n.prepare(ctx); err != nil {

@@ -204,7 +204,7 @@ func (s *Service) checkResource(ctx context.Context, e *ResourceEdit, opts flow.
 		old = &opts.Registry[i]
 	}
 	e.Type = strings.ToLower(e.Type)
-	types := slices.Concat(flow.ConnectionTypes, s.opts.Plugins.Names())
+	types := slices.Concat(flow.ConnectionTypes, s.pluginNames())
 	switch {
 	case e.Create && old != nil:
 		return nil, errorf(ErrConflict, "the %s %q exists already", e.Kind, e.Name)

@@ -1,6 +1,9 @@
 package service
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // Serve makes the hub a server: it takes over its data directory, and takes up the
 // runs that it is given. Call it before any use case, and Shutdown at the end.
@@ -11,6 +14,11 @@ func (s *Service) Serve(ctx context.Context) error {
 		return err
 	}
 	s.background, s.end = context.WithCancel(context.Background())
+	if err := s.withQuorum(ctx, func() error { return s.lockBuiltins(ctx) }); err != nil {
+		return fmt.Errorf("lock the built-in plugins: %w", err)
+	}
+	s.node.Mux().HandleFunc("POST "+fetchPath, s.serveFetch)
+	s.spawn(s.followLock)
 	s.startStorage()
 	s.startBackups()
 	s.startWork()

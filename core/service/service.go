@@ -30,6 +30,7 @@ import (
 type Options struct {
 	// DataDir is an absolute path.
 	DataDir string
+	// Plugins are the built-in ones.
 	Plugins catalog.Plugins
 	Log     hclog.Logger
 	// Console takes what the sinks of a foreground run print.
@@ -60,6 +61,7 @@ type Service struct {
 	flows    locks
 	retained retentions
 	logins   logins
+	stock    stock
 
 	// These are set once the data directory is owned.
 	owning   sync.Mutex
@@ -87,10 +89,13 @@ type Service struct {
 }
 
 // New returns a hub that has touched nothing yet.
-func New(opts Options) *Service { return &Service{opts: opts, runs: map[string]*Job{}} }
+func New(opts Options) *Service {
+	store := catalog.NewStore(filepath.Join(opts.DataDir, pluginsFolder))
+	return &Service{opts: opts, runs: map[string]*Job{}, stock: stock{Store: store, given: catalog.Plugins{}}}
+}
 
 // AddPlugin makes a binary available under the name that it gives itself, in place
-// of a built-in plugin of that name.
+// of any other plugin of that name.
 func (s *Service) AddPlugin(ctx context.Context, binary string) error {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
@@ -101,7 +106,7 @@ func (s *Service) AddPlugin(ctx context.Context, binary string) error {
 		return err
 	}
 	p.Close()
-	s.opts.Plugins[p.Name] = binary
+	s.stock.given[p.Name] = binary
 	return nil
 }
 
@@ -127,6 +132,9 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	s.node, s.unlock = node, unlock
 	s.openStorage()
 	s.lineage = lineage.NewRecorder(node, lineage.NewEmitter(s.opts.OpenLineage, s.opts.Log), s.opts.Log)
+	if l, _ := s.lock(); s.opts.Cluster == nil {
+		_ = s.copyLock(l) // a crash may have left it behind, and the next change says what is wrong
+	}
 	return node, nil
 }
 

@@ -129,7 +129,7 @@ func (s *Service) StartFlow(ctx context.Context, who iam.Principal, name string,
 	} else if how.From != "" {
 		from, how.Fresh = how.From, true
 	}
-	p, err := s.prepare(ctx, spec, from)
+	p, err := s.prepare(ctx, spec, from, f.versions)
 	if err != nil {
 		return err
 	}
@@ -204,7 +204,7 @@ func (s *Service) newRun(who iam.Principal) state.Run {
 
 // record makes a run of f durable. It returns no job if the run is another worker's.
 func (s *Service) record(ctx context.Context, p *Prepared, f Flow, run state.Run, how StartOptions) (*Job, error) {
-	run.Flow, run.Owner, run.Revision = f.Name, f.Owner, f.Revision
+	run.Flow, run.Owner, run.Revision, run.Plugins = f.Name, f.Owner, f.Revision, p.versions()
 	if !f.definition.Job {
 		run.JobName = "flow-" + f.Name
 	}

@@ -61,7 +61,7 @@ func (s *Service) withSource(ctx context.Context, f Flow, use func(*host.Plugin)
 	if err != nil {
 		return err
 	}
-	n := s.newNode(spec.Source)
+	n := s.flowNode(spec, spec.Source, f.versions)
 	defer n.close()
 	if err := n.prepare(ctx); err != nil {
 		return err

@@ -93,7 +93,9 @@ func (s *Service) obey() {
 		case !usable:
 			job.Suspend()
 		default:
-			job.Refresh()
+			if job.Refresh(); job.outdated(run) {
+				runs[name] = run
+			}
 		}
 	}
 	for name := range runs {
@@ -103,12 +105,14 @@ func (s *Service) obey() {
 	}
 }
 
-// attend sees to a flow that the state gives this node, and that has no job here.
+// attend sees to a flow that the state gives this node, and that has no job here, or an outdated one.
 func (s *Service) attend(name string) {
 	defer s.lookAgain()
 	defer s.work.attending.Delete(name)
+	next := s.relieve(name)
+	defer next.close()
 	for delay := time.Second / 4; s.background.Err() == nil; delay = min(2*delay, 10*time.Second) {
-		err := s.resume(name)
+		err := s.resume(name, next)
 		if err == nil || s.background.Err() != nil {
 			return
 		}
@@ -120,8 +124,8 @@ func (s *Service) attend(name string) {
 	}
 }
 
-// resume takes up a run, or ends it, or hands it back. Its errors may pass.
-func (s *Service) resume(name string) error {
+// resume takes up a run, or ends it, or hands it back. Its errors may pass. next may be nil.
+func (s *Service) resume(name string, next *successor) error {
 	ctx, self := s.background, s.node.ID()
 	unlock, err := s.flows.lock(ctx, name)
 	if err != nil {
@@ -143,12 +147,16 @@ func (s *Service) resume(name string) error {
 		return s.node.Apply(state.Command{Flow: name, Assign: &state.Assign{JobID: f.JobID, Term: f.Term}})
 	}
 	starter := iam.Principal{User: f.User}
-	s.work.turns <- struct{}{}
-	p, err := s.prepareFlow(ctx, starter, f)
-	if <-s.work.turns; err == nil {
-		err = p.samePaths(f.Run)
+	var p *Prepared
+	if next.serves(f.Run) {
+		p, next.Prepared, f.Retries = next.Prepared, nil, max(f.Retries, next.retries)
+	} else {
+		p, err = s.prepareRun(f)
 	}
 	switch {
+	case err != nil && f.Trial != state.Trial{}:
+		s.report(ctx, f.Run, err, s.opts.Log.With("flow", name))
+		return nil
 	case ctx.Err() == nil && engine.NeedsPerson(err) && s.handOn(f.Run, err, s.opts.Log):
 		return nil
 	case ctx.Err() == nil && (engine.NeedsPerson(err) || errors.Is(err, ErrForbidden)):
@@ -160,6 +168,17 @@ func (s *Service) resume(name string) error {
 	job, err := s.open(p, f.id, f.Run, false)
 	s.supervise(job, p)
 	return err
+}
+
+// prepareRun is prepareFlow for a run that this node is to take up.
+func (s *Service) prepareRun(f Flow) (*Prepared, error) {
+	s.work.turns <- struct{}{}
+	defer func() { <-s.work.turns }()
+	p, err := s.prepareFlow(s.background, iam.Principal{User: f.User}, f)
+	if err == nil {
+		err = p.samePaths(f.Run)
+	}
+	return p, err
 }
 
 // handOn gives a run that this node cannot start to another, since the fault may be this
@@ -199,7 +218,7 @@ func (s *Service) prepareTask(ctx context.Context, a link.Assignment, log hclog.
 	if err != nil {
 		return engine.Options{}, nil, err
 	}
-	p, err := s.prepare(ctx, spec, f.from)
+	p, err := s.prepare(ctx, spec, f.from, a.Plugins)
 	if err == nil {
 		err = p.samePaths(f.Run)
 	}

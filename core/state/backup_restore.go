@@ -69,6 +69,7 @@ func (s *State) swapIn(c *BackupCommand) error {
 	next.Generation, next.LastStart = max(next.Generation, s.Generation), max(next.LastStart, s.LastStart)
 	// A session that has ended since the backup must not come back.
 	next.IAM.Sessions = nil
+	next.Plugins.Inherit(&s.Plugins)
 	next.GoBack(c.At, "the cluster was restored from the backup "+run.BackupID)
 	*s = *next
 	return nil
@@ -113,7 +114,7 @@ func (b *Backup) admitWhileRestoring(c Command) error {
 	}
 	edits := c.Save != nil || c.Delete != nil || c.StartRun != nil || c.PutResource != nil || c.DropResource != "" ||
 		c.IAM != nil || c.Keys != nil || c.Storage != nil && c.Storage.Switch != nil ||
-		c.Backup != nil && (c.Backup.Configure != nil || c.Backup.Cron != nil)
+		c.Plugins != nil && c.Plugins.Bundle == nil && c.Plugins.Tried == nil || c.Backup != nil && (c.Backup.Configure != nil || c.Backup.Cron != nil)
 	if edits || b.Active().Swapped && (c.DropRejects != nil || c.Reload != nil) {
 		return ErrRestoring
 	}

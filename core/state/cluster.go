@@ -146,6 +146,7 @@ func (c Cluster) change(id string, change func(*Node)) error {
 func (s *State) RemoveNode(id string) {
 	c := &s.Cluster
 	delete(c.Nodes, id)
+	delete(s.Plugins.Bundled, id)
 	if !slices.Contains(c.Removed, id) {
 		c.Removed = append(c.Removed[max(0, len(c.Removed)+1-keepRemoved):], id)
 	}

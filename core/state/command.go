@@ -40,6 +40,7 @@ type Command struct {
 	Cluster *ClusterCommand `json:"cluster,omitempty"`
 	Storage *StorageCommand `json:"storage,omitempty"`
 	Backup  *BackupCommand  `json:"backup,omitempty"`
+	Plugins *PluginsCommand `json:"plugins,omitempty"`
 
 	IAM     *IAMCommand  `json:"iam,omitempty"`
 	Keys    *KeysCommand `json:"keys,omitempty"`
@@ -135,12 +136,23 @@ func (c Command) Encode() ([]byte, error) {
 func DecodeCommand(data []byte) (Command, error) {
 	var c Command
 	// Every node reads every entry, so only a bad one is read again, to word what is wrong.
-	if json.Unmarshal(data, &c) != nil || c.Version != Version {
-		return c, decode(data, &c)
-	} else if c.Level > Level {
-		return c, fmt.Errorf("the cluster uses commands of level %d, and this Runnel knows %d: upgrade Runnel", c.Level, Level)
+	if json.Unmarshal(data, &c) == nil && c.Version == Version {
+		return c, nil
 	}
-	return c, nil
+	var head struct{ Version, Level int }
+	if json.Unmarshal(data, &head) == nil && head.Version == Version && head.Level > Level {
+		return Command{Version: Version, Level: head.Level}, nil // it need not parse to be refused
+	}
+	return c, decode(data, &c)
+}
+
+// Follows says whether this release comes to the same end with a command as a later one. A newer kind is
+// logged before it is refused, and every release refuses it alike while any member lacks its level.
+func (s *State) Follows(c Command) error {
+	if c.Level > Level && s.Cluster.allKnow(c.Level) == nil {
+		return fmt.Errorf("the cluster uses commands of level %d, and this Runnel knows %d: upgrade Runnel", c.Level, Level)
+	}
+	return nil
 }
 
 // Apply carries out a command, or refuses it and changes nothing.
@@ -165,6 +177,8 @@ func (s *State) Apply(c Command) error {
 		return s.applyStorage(c.Storage)
 	case c.Backup != nil:
 		return s.applyBackup(c.Backup)
+	case c.Plugins != nil:
+		return s.applyPlugins(c)
 	case len(c.Lineage) > 0:
 		return s.applyLineage(c.Lineage)
 	case c.PutResource != nil:

@@ -16,6 +16,8 @@ type Definition struct {
 	// Planned is what the plugins made of the spec, and Uses the [Resource] keys that it names.
 	Planned Shape    `json:"planned"`
 	Uses    []string `json:"uses,omitempty"`
+	// Plugins has the name of each that it uses, with the version that it pins or "".
+	Plugins map[string]string `json:"plugins,omitempty"`
 	// Updated is in epoch ms.
 	Updated int64 `json:"updated,omitempty"`
 	// Discard makes the next run start over, as an edit has made the positions useless.

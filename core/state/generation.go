@@ -7,6 +7,7 @@ import "github.com/runnelhq/runnel/sdk"
 // its flow. now is in epoch ms, so that two hubs made from one backup differ.
 func (s *State) GoBack(now int64, cause string) {
 	s.Generation = max(s.Generation+1, uint64(now))
+	s.stopRollouts(cause)
 	for _, name := range sortedKeys(s.Flows) {
 		f := s.Flows[name]
 		if f == nil {

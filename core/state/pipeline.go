@@ -67,7 +67,7 @@ func (p *Pipeline) renew(incarnation string) {
 
 // canResume refuses plugins that could not read what the pipeline has saved.
 func (p *Pipeline) canResume(next Shape) error {
-	check := func(saved string, old, now Connector) error {
+	check := func(saved string, old Writer, now Connector) error {
 		if old.Plugin != now.Plugin {
 			return fmt.Errorf("the flow has %s of the plugin %s, which %s cannot use. "+
 				"Change it back, give this flow another name, or start over with --fresh", saved, old.Plugin, now.Plugin)
@@ -79,7 +79,7 @@ func (p *Pipeline) canResume(next Shape) error {
 		return nil
 	}
 	if p.Decided > 0 {
-		if err := check("saved positions", p.Shape.Source, next.Source); err != nil {
+		if err := check("saved positions", p.SourceWriter, next.Source); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (p *Pipeline) canResume(next Shape) error {
 		return errors.New("the flow has uncommitted rows, and its sink now commits in another way. Run it once with the sink as it was")
 	}
 	if len(p.Uncommitted) > 0 {
-		return check("uncommitted rows", p.Shape.Sink, next.Sink)
+		return check("uncommitted rows", p.SinkWriter, next.Sink)
 	}
 	return nil
 }
@@ -118,6 +118,7 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 		f.LastRun.Unfit = nil
 	}
 	p.Source.Apply(c.Source)
+	p.SourceWriter = p.Shape.Source.writer()
 	p.Datasets, p.Seq = p.Datasets.With(c.Datasets...), max(p.Seq, c.Seq)
 	p.Reloads = slices.DeleteFunc(p.Reloads, func(r sdk.ReloadRequest) bool { return r.ID <= c.ReloadTaken })
 	if c.Trail != nil {
@@ -132,7 +133,7 @@ func (f *Flow) decide(d *Decide, generation uint64) error {
 	maps.Copy(p.Schemas, c.Schemas)
 	if len(c.Tokens) > 0 {
 		p.Staged, p.Uncommitted = sdk.Checkpoint{Generation: generation, Epoch: d.Epoch, N: c.N, Restored: p.Restored}, c.Tokens
-		p.StagedBy = d.JobID
+		p.StagedBy, p.SinkWriter = d.JobID, p.Shape.Sink.writer()
 	}
 	f.account(p, c.N, d.JobID, c.Counts, c.Rejects)
 	return nil

@@ -41,6 +41,10 @@ type Run struct {
 	// AcceptDuplicates lets it go on into a target that is ahead.
 	AcceptDuplicates bool `json:"acceptDuplicates,omitempty"`
 
+	// Plugins has the version of each of its plugins that is in the lock. Only a rollout changes that.
+	Plugins map[string]string `json:"plugins,omitempty"`
+	Trial   Trial             `json:"trial,omitzero"`
+
 	// Worker is the node that coordinates it, if one does. Term rises whenever that changes.
 	Worker string `json:"worker,omitempty"`
 	Term   uint64 `json:"term,omitempty"`
@@ -112,6 +116,8 @@ func (s *State) startRun(f *Flow, c *StartRun) error {
 	}
 	if _, taken := s.Job(c.Run.JobID); taken {
 		return ErrJobID
+	} else if err := s.startsWith(f, c.Run); err != nil {
+		return err
 	}
 	s.abandon(f)
 	f.LastRun, s.LastStart = c.Run, max(s.LastStart, JobNumber(c.Run.JobID))
@@ -123,6 +129,7 @@ func (s *State) startRun(f *Flow, c *StartRun) error {
 			p.renew(incarnation)
 		}
 	}
+	s.advance()
 	return nil
 }
 
@@ -137,7 +144,9 @@ func (s *State) endRun(f *Flow, run Run) {
 	if !f.LastRun.Is(run.JobID, run.Term) {
 		return
 	}
-	run.Log = f.LastRun.Log
+	s.leaveRollout(f, run)
+	defer s.advance()
+	run.Log, run.Trial = f.LastRun.Log, Trial{}
 	f.LastRun, s.History = run, append(s.History, run)
 	ofFlow := func(r Run) bool { return r.Flow == run.Flow }
 	count := 0

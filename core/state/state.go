@@ -33,6 +33,7 @@ type State struct {
 	Cluster   Cluster              `json:"cluster"`
 	Storage   Storage              `json:"storage,omitzero"`
 	Backup    Backup               `json:"backup,omitzero"`
+	Plugins   Plugins              `json:"plugins,omitzero"`
 }
 
 // Flow is what a flow is, and what it has done so far.
@@ -66,6 +67,9 @@ type Pipeline struct {
 	// Holder tells the attempt that has the epoch from another that asked for it.
 	Holder string `json:"holder,omitempty"`
 	Shape  Shape  `json:"shape"`
+	// SourceWriter has saved its positions, and SinkWriter its last tokens. Until a checkpoint, those need not be Shape's.
+	SourceWriter Writer `json:"sourceWriter,omitzero"`
+	SinkWriter   Writer `json:"sinkWriter,omitzero"`
 	// Restored is Staged as it was when the state last went back in time.
 	Restored sdk.Marker `json:"restored,omitzero"`
 	// Decided is the number of checkpoints so far, and so the N of the next.
@@ -100,7 +104,7 @@ type Refusals struct {
 	Datasets map[string]int64 `json:"datasets,omitempty"`
 }
 
-// Shape is what a pipeline's positions and tokens were written by and for.
+// Shape is what a pipeline's last attempt ran with.
 type Shape struct {
 	Source Connector `json:"source"`
 	Sink   Connector `json:"sink"`
@@ -109,6 +113,7 @@ type Shape struct {
 // Connector is one end of a [Shape].
 type Connector struct {
 	Plugin       string   `json:"plugin"`
+	Version      string   `json:"version,omitempty"`
 	StateVersion int      `json:"stateVersion"`
 	Resources    []string `json:"resources,omitempty"`
 	// These say that it is an [sdk.Reloader], or an [sdk.Retainer].

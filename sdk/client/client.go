@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // Client talks to one hub.
@@ -26,7 +27,8 @@ type Client struct {
 // New returns a client that reaches its hub through dial, which must need no sign-in.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
 	return &Client{base: "http://hub", http: &http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DialContext:           func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		ExpectContinueTimeout: time.Second,
 	}}}
 }
 
@@ -97,10 +99,17 @@ func IsCode(err error, code string) bool {
 	return ok && refusal.Code == code
 }
 
+// upload is a body that is sent as it is.
+type upload struct {
+	content io.Reader
+	size    int64
+}
+
 // do sends a request with body, if any, as JSON. The caller closes the response's body.
 func (c *Client) do(ctx context.Context, method, path string, body any) (*http.Response, error) {
 	var encoded bytes.Buffer
-	if body != nil {
+	file, raw := body.(upload)
+	if body != nil && !raw {
 		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
 			return nil, err
 		}
@@ -109,7 +118,12 @@ func (c *Client) do(ctx context.Context, method, path string, body any) (*http.R
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Content-Type", "application/json")
+	if req.Header.Set("Content-Type", "application/json"); raw && file.size > 0 {
+		req.Body, req.GetBody, req.ContentLength = io.NopCloser(file.content), nil, file.size
+		req.Header.Set("Content-Type", "application/gzip")
+		// So a refusal of the caller, or of the size, comes before a byte is sent.
+		req.Header.Set("Expect", "100-continue")
+	}
 	if c.authorize != nil {
 		header, err := c.authorize(ctx)
 		if err != nil {

@@ -54,6 +54,8 @@ type JobStatus struct {
 	ErrorSinkError string `json:"errorSinkError,omitempty"`
 	// Workers names the worker of each task. The first coordinates them.
 	Workers []string `json:"workers,omitempty"`
+	// Plugins has the version of each of its plugins that the lock pins.
+	Plugins map[string]string `json:"plugins,omitempty"`
 	// Warnings say what the loss of a worker would cost.
 	Warnings []string `json:"warnings,omitempty"`
 	// Datasets lists the tables of a source of changes.

@@ -30,6 +30,9 @@ import (
 	pb "github.com/runnelhq/runnel/sdk/proto/pluginv1"
 )
 
+// Protocol is the version of the protocol that plugins must speak.
+const Protocol = wire.Protocol
+
 const (
 	startTimeout = 30 * time.Second
 	// exitGrace is how long a plugin may take to close before it is killed.

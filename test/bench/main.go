@@ -26,7 +26,7 @@ type options struct {
 	idle            time.Duration
 }
 
-const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables,server,latency,cluster"
+const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables,server,latency,cluster,upgrade"
 
 // clusterParts are the thirds of the part "cluster".
 const clusterParts = "failover,workers,raft"
@@ -81,6 +81,8 @@ func run(ctx context.Context, o options) error {
 		{[]string{"cluster", "failover"}, b.failover},
 		{[]string{"cluster", "workers"}, b.twoWorkers},
 		{[]string{"cluster", "raft"}, b.raftLoad},
+		{[]string{"upgrade"}, func(s *servers) error { return b.upgrades(s, false) }},
+		{[]string{"upgrade"}, func(s *servers) error { return b.upgrades(s, true) }},
 	} {
 		if !o.wants(job.parts...) {
 			continue

@@ -2,8 +2,12 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,16 +36,47 @@ func (c *spread) trickle() (sent *atomic.Int64, end func()) {
 	}
 }
 
+// nextRelease builds a Runnel that knows one more Raft command, which it sends with each switch of maintenance.
+// Its plugins are other builds too.
+func nextRelease(t *testing.T) string {
+	dir := t.TempDir()
+	goIn(t, testbed.Checkout(t), "build", "-o", dir, "-ldflags", "-s -w", "-overlay", overlayOf(t, testbed.Checkout(t), map[string][2]string{
+		"core/state/cluster.go": {"const Level = 1", "const Level = 2"},
+		"core/state/state.go":   {"\tCluster   Cluster ", "\tSwitches int `json:\"switches,omitempty\"`\n\tCluster   Cluster "},
+		"core/state/command.go": {"\tPutResource  *Resource", "\tCountSwitch bool `json:\"countSwitch,omitempty\"`\n\tPutResource  *Resource"},
+		"core/cluster/apply.go": {"\tc.From = n.id\n", `	c.From = n.id
+			if c.Cluster != nil && c.Cluster.Maintenance != nil {
+				if err := n.Apply(state.Command{Level: 2, CountSwitch: true}); err != nil {
+					return err
+				}
+			}
+		`},
+	}, map[string][2]string{
+		"core/state/command.go": {"\tcase c.Keys != nil:", "\tcase c.CountSwitch:\ns.Switches++\nreturn nil\n\tcase c.Keys != nil:"},
+	}), "./cmd/runnel")
+	for _, name := range []string{"kafka", "iceberg"} {
+		program, err := os.ReadFile(runnel(t) + "-plugin-" + name)
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, "runnel-plugin-"+name), append(program, 0), 0o700))
+	}
+	return filepath.Join(dir, "runnel")
+}
+
 // These are the steps of docs/operations.md.
-func TestARollingRestartUnderLoadIsExactAndNoRetry(t *testing.T) {
+func TestARollingUpgradeOfRunnelIsExactAndChangesNoPlugin(t *testing.T) {
 	c := newSpread(t, "--health-interval", "10s", "--health-timeout", "5s")
+	next := nextRelease(t)
 	c.want(c.Nodes[0], http.StatusOK, "POST "+storagePath, obj{"path": t.TempDir()})
 	sent, end := c.trickle()
 	job := c.begin(c.Nodes[0]).text("jobId")
-	c.awaitTasks(c.Nodes[0], 3)
+	before := c.awaitTasks(c.Nodes[0], 3).Plugins
 
 	leader := c.Leader()
-	for _, n := range append(c.Others(leader), leader) {
+	order := append(c.Others(leader), leader)
+	for i, n := range order {
+		if i > 0 {
+			c.want(order[0], http.StatusConflict, "POST /admin/cluster/maintenance", obj{"enabled": false}, "which cannot do this; upgrade it first")
+		}
 		other := c.Others(n)[0]
 		c.awaitTotal(other, sent.Load()+1)
 		if code := n.Stop(); code != 0 {
@@ -50,18 +85,31 @@ func TestARollingRestartUnderLoadIsExactAndNoRetry(t *testing.T) {
 		if f := c.awaitTotal(other, sent.Load()+1); slices.Contains(f.Workers, n.Name) {
 			t.Errorf("%s has stopped, and the tasks are on %v", n.Name, f.Workers)
 		}
+		n.Binary = next
 		n.Start()
 		testbed.Eventually(t, "all nodes to be up", func() bool {
 			var all client.Topology
 			c.want(other, http.StatusOK, "GET /admin/cluster", nil).into(&all)
 			return all.Warning == "" && !slices.ContainsFunc(all.Nodes, func(n client.Node) bool { return n.Status != client.NodeUp })
 		})
+		c.awaitTasks(n, 3)
+	}
+	c.want(leader, http.StatusOK, "POST /admin/cluster/maintenance", obj{"enabled": false})
+	if f := c.awaitTotal(leader, sent.Load()+1); fmt.Sprint(f.Plugins) != fmt.Sprint(before) || len(before) != 2 || f.AssignedWorkerID == leader.Name {
+		t.Errorf("it ran %v, and now: %+v", before, f.JobStatus)
 	}
 
-	c.awaitTasks(leader, 3)
+	c.cli(leader, 0, "plugins", "upgrade", "--all")
 	end()
-	if f := c.awaitTotal(leader, sent.Load()); f.RetryCount != 0 || f.JobID != job || f.AssignedWorkerID == leader.Name {
-		t.Errorf("after the restarts: %+v", f.JobStatus)
+	if f := c.awaitTotal(leader, sent.Load()); f.RetryCount != 0 || f.JobID != job || f.Plugins["kafka"] == before["kafka"] || f.Plugins["iceberg"] == before["iceberg"] {
+		t.Errorf("it ran %v, and now: %+v", before, f.JobStatus)
 	}
 	wantRows(t, c.stopAndRead(leader), ids(0, int(sent.Load()))...)
+
+	// Once the new command has been used, the old release says why it cannot come back.
+	leader.Stop()
+	leader.Binary = ""
+	if leader.Launch(); leader.Wait() != 1 || !strings.Contains(leader.Log(), "upgrade Runnel") {
+		t.Errorf("it exits with %d", leader.Wait())
+	}
 }

@@ -43,12 +43,17 @@ func (c *spread) begin(n *testbed.Node) answer {
 	return c.want(n, http.StatusOK, "POST "+flowPath(flowName)+"/start", nil)
 }
 
-func (c *spread) until(n *testbed.Node, what string, holds func(client.Flow) bool) (f client.Flow) {
+func (c *spread) until(n *testbed.Node, what string, holds func(client.Flow) bool) client.Flow {
 	c.t.Helper()
-	testbed.Eventually(c.t, what, func() bool {
+	return c.awaitFlow(n, flowName, what, holds)
+}
+
+func (c *spread) awaitFlow(n *testbed.Node, name, what string, holds func(client.Flow) bool) (f client.Flow) {
+	c.t.Helper()
+	testbed.Eventually(c.t, name+": "+what, func() bool {
 		f = client.Flow{}
-		if c.want(n, http.StatusOK, "GET "+flowPath(flowName), nil).into(&f); f.Status == "FAILED" {
-			c.t.Fatalf("the flow failed: %s", f.ErrorMessage)
+		if c.want(n, http.StatusOK, "GET "+flowPath(name), nil).into(&f); f.Status == "FAILED" {
+			c.t.Fatalf("flow %s failed: %s", name, f.ErrorMessage)
 		}
 		return holds(f)
 	})

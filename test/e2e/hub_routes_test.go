@@ -22,6 +22,7 @@ var rules = map[string]string{
 		POST /v1/api/job/submit, GET /v1/api/job/list, GET /admin/jobs, GET /admin/jobs/history,
 		GET /admin/connections, GET /admin/connections/{id}, GET /admin/connections/{id}/datasets, POST /admin/connections/test,
 		GET /admin/catalogs, GET /admin/catalogs/{id}, GET /admin/catalogs/{id}/datasets, POST /admin/catalogs/test,
+		GET /v1/api/plugins, GET /v1/api/plugins/{name}, GET /v1/api/plugin-lock,
 		GET /admin/cluster/maintenance, GET /admin/lineage/graph, GET /admin/lineage/columns, GET /admin/lineage/impact`,
 	"owner": `GET /v1/api/flows/{name}, PUT /v1/api/flows/{name}, DELETE /v1/api/flows/{name},
 		POST /v1/api/flows/{name}/start, POST /v1/api/flows/{name}/stop, POST /v1/api/flows/{name}/replay,
@@ -29,7 +30,10 @@ var rules = map[string]string{
 		GET /v1/api/flows/{name}/rejects, DELETE /v1/api/flows/{name}/rejects, GET /v1/api/flows/{name}/sample, GET /v1/api/flows/{name}/metrics,
 		GET /v1/api/job/status/{jobId}, POST /v1/api/job/kill/{jobId}, GET /v1/api/job/{jobId}/log, GET /v1/api/job/{jobId}/log/stream,
 		GET /v1/api/job/{jobId}/rejects, GET /v1/api/job/{jobId}/metrics`,
-	"admin": `POST /admin/connections, PUT /admin/connections/{id}, DELETE /admin/connections/{id},
+	"plugin-manager": `POST /v1/api/plugins, DELETE /v1/api/plugins/{name}, POST /v1/api/plugins/{name}/upgrade, POST /v1/api/plugins/{name}/rollback,
+		GET /v1/api/plugin-packages, POST /v1/api/plugin-packages, PUT /v1/api/plugin-lock, GET /v1/api/plugin-keys, GET /v1/api/plugin-indexes`,
+	"admin": `POST /v1/api/plugin-keys, DELETE /v1/api/plugin-keys/{keyId}, POST /v1/api/plugin-indexes, DELETE /v1/api/plugin-indexes,
+		POST /admin/connections, PUT /admin/connections/{id}, DELETE /admin/connections/{id},
 		POST /admin/catalogs, PUT /admin/catalogs/{id}, DELETE /admin/catalogs/{id}, GET /admin/audit,
 		GET /admin/config/storage, POST /admin/config/storage, DELETE /admin/config/storage,
 		GET /admin/iam/users, POST /admin/iam/users, GET /admin/iam/users/{name}, DELETE /admin/iam/users/{name}, PUT /admin/iam/users/{name}/password,
@@ -136,7 +140,7 @@ func TestEveryRouteKeepsItsRule(t *testing.T) {
 			switch signedIn := strings.HasPrefix(c.authorization, "Basic"); {
 			case rule != "open" && !signedIn:
 				refused = http.StatusUnauthorized
-			case rule == "admin" && c != admin:
+			case (rule == "admin" || rule == "plugin-manager") && c != admin:
 				refused = http.StatusForbidden
 			case rule == "owner" && !mayManage:
 				refused = http.StatusNotFound
@@ -159,6 +163,7 @@ func TestEveryRouteKeepsItsRule(t *testing.T) {
 func (h *hub) everything() (all string) {
 	for _, path := range []string{
 		"/v1/api/flows", "/v1/api/job/list", "/admin/connections", "/admin/catalogs", "/admin/iam/users", "/admin/iam/groups", "/admin/iam/policies", "/admin/iam/keys", "/admin/kms/list",
+		"/v1/api/plugins", "/v1/api/plugin-keys", "/v1/api/plugin-indexes",
 	} {
 		all += string(h.admin.ok("GET "+path, nil).body)
 	}
@@ -175,6 +180,10 @@ func TestBadRequestsNameTheirFieldAndChangeNothing(t *testing.T) {
 
 	for route := range h.routes() {
 		route = pathParameter.ReplaceAllString(route, "target")
+		if route == "POST /v1/api/plugin-packages" { // Its body is no JSON.
+			h.admin.want(http.StatusBadRequest, route, huge, "it is no package")
+			continue
+		}
 		h.admin.want(http.StatusBadRequest, route, []byte(`{"name": "x", `)).wantFields("code", "invalid", "field", "body")
 		h.admin.want(http.StatusBadRequest, route, []byte(`[1]`)).wantFields("field", "body")
 		h.admin.want(http.StatusBadRequest, route, obj{"colour": "red"}, "colour: unknown key").wantFields("field", "colour")

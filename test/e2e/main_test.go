@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"github.com/runnelhq/runnel/test/testbed"
@@ -11,6 +12,7 @@ import (
 func TestMain(m *testing.M) {
 	defer testbed.RemovePrograms()
 	m.Run()
+	_ = os.RemoveAll(acme.dir)
 }
 
 var (

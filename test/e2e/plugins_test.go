@@ -53,14 +53,7 @@ func TestAScaffoldedPluginPassesTheSuiteAndRunsInAFlow(t *testing.T) {
 	for range 2 {
 		p.output("run", "flow.yaml", "--plugin", "./runnel-plugin-acme", "--until-idle")
 	}
-	files, _ := filepath.Glob(filepath.Join(p.dir, "out", "*"))
-	var lines []string
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		must(t, err)
-		lines = append(lines, strings.Fields(string(text))...)
-	}
-	wantSame(t, "rows", lines, []string{`{"id":1,"item":"kettle","amount":70.5}`, `{"id":3,"item":"lamp","amount":120}`})
+	wantSame(t, "rows", acmeRows(t, filepath.Join(p.dir, "out")), []string{`{"id":1,"item":"kettle","amount":70.5}`, `{"id":3,"item":"lamp","amount":120}`})
 }
 
 func TestARoguePluginCostsOnlyItsFlowAndIsNamed(t *testing.T) {

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,6 +60,8 @@ type Node struct {
 	Join       []string
 	Expect     int
 	Flags, Env []string
+	// Binary, if set, is run in place of the cluster's.
+	Binary string
 	// Process is that of the last start.
 	Process *Process
 
@@ -145,7 +148,7 @@ func (n *Node) Launch() {
 			join = append(join, other.Address)
 		}
 	}
-	cmd := exec.Command(opts.Binary, slices.Concat([]string{
+	cmd := exec.Command(cmp.Or(n.Binary, opts.Binary), slices.Concat([]string{
 		"server", "--data-dir", n.DataDir, "--listen", strings.TrimPrefix(n.URL, "http://"), "--node-id", n.Name,
 		"--cluster-listen", n.listen, "--advertise", n.Address, "--join", strings.Join(join, ","), "--bootstrap-expect", strconv.Itoa(n.Expect),
 	}, opts.Flags, n.Flags)...)

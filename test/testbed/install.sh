@@ -38,6 +38,7 @@ install_conda() {
 install_system() {
 	local wanted=()
 	have kcat || wanted+=(kcat)
+	have minisign || wanted+=(minisign)
 	have curl || wanted+=(curl)
 	have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || wanted+=(postgresql)
 	((${#wanted[@]})) || return 0
