@@ -1,7 +1,7 @@
 # docs/testing.md describes these targets.
 
-# Every target builds with the same flags. One more, such as -trimpath, would
-# compile all dependencies again, which takes minutes.
+# Every target but dist builds with the same flags. One more, such as -trimpath,
+# compiles all dependencies again, which takes minutes.
 export CGO_ENABLED := 0
 
 export RUNNEL_TESTBED ?= $(HOME)/.cache/runnel-testbed
@@ -16,10 +16,29 @@ PROMISED := sdk/proto/promised.binpb
 PACKAGES ?= ./...
 FUZZTIME ?= 1m
 
-.PHONY: build demo tools test lint generate bench soak clean
+PREFIX ?= /usr/local
+# Such as "linux-amd64 darwin-arm64". Empty is this machine's.
+PLATFORMS ?=
+DISTFLAGS ?= -trimpath
+
+.PHONY: build install dist lock demo tools test lint generate bench soak clean
 
 build:
 	go build -o bin/ ./cmd/...
+
+# What is shipped knows its version, whatever GOFLAGS says.
+install dist: export GOFLAGS += -buildvcs=auto
+
+install: build
+	lock=$$(mktemp) && trap 'rm "$$lock"' EXIT && \
+	go run ./packaging/lock bin "$$(go env GOOS)-$$(go env GOARCH)=bin" >"$$lock" && \
+	packaging/install.sh bin "$$lock" "$(DESTDIR)$(PREFIX)"
+
+dist:
+	packaging/dist.sh "$(PLATFORMS)" $(DISTFLAGS)
+
+lock: build
+	go run ./packaging/lock bin >bin/lock.tmp && mv bin/lock.tmp plugins.lock
 
 demo: build
 	rm -rf .demo
@@ -34,11 +53,12 @@ tools:
 test: tools
 	go test -json -timeout 25m $(PACKAGES) | go run ./test/report
 
-lint: tools
+lint: tools build
 	$(WITH_TOOLS) golangci-lint run $(PACKAGES)
 	$(WITH_TOOLS) buf lint
 	$(WITH_TOOLS) buf breaking --against $(PROMISED)
 	$(WITH_TOOLS) test/check-generated.sh
+	go run ./packaging/lock bin | diff -u plugins.lock - || { echo 'plugins.lock is stale: run `make lock`' >&2; exit 1; }
 	$(WITH_TOOLS) ruff check
 	$(WITH_TOOLS) ruff format --check
 	$(WITH_TOOLS) mypy
@@ -56,4 +76,4 @@ soak: tools
 	test/fuzz.sh $(FUZZTIME) $(PACKAGES)
 
 clean:
-	rm -rf bin .demo
+	rm -rf bin dist .demo
