@@ -78,6 +78,9 @@ func (b *bench) upgrades(s *servers, keyed bool) error {
 	}
 	fmt.Printf("Keyed %v, up to %d rows: the longest gap between commits is %v s in %d swaps, and %v s without one; load %s. Target under %v: %s\n",
 		keyed, sent, gaps, len(gaps), plain, loadAverage(), maxUpgradePause, verdict(slices.Max(gaps) < maxUpgradePause.Seconds()))
+	if keyed {
+		e.contents = e.Latest
+	}
 	_, err = b.check(s.ctx, e.contents, c.catalog, tableOf(topic))
 	return err
 }
