@@ -79,7 +79,7 @@ func Get(ctx context.Context, client *http.Client, location string) (*Download, 
 	// Some servers call a .gz file an encoding, which the client would then undo.
 	req.Header.Set("Accept-Encoding", "identity")
 	req.Close = true
-	resp, err := client.Do(req)
+	resp, err := client.Do(req) //nolint:bodyclose // the download closes it
 	if err != nil {
 		_ = d.Close()
 		if failure, ok := errors.AsType[*url.Error](err); ok {
@@ -122,7 +122,7 @@ type watched struct {
 func (w *watched) Read(p []byte) (int, error) {
 	w.timer.Reset(silenceWait)
 	n, err := w.body.Read(p)
-	if w.timer.Stop(); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+	if w.timer.Stop(); err != nil && err != io.EOF {
 		err = outage{fmt.Errorf("the download was cut short (%w): try again", cmp.Or(context.Cause(w.ctx), err))}
 	}
 	return n, err

@@ -49,13 +49,13 @@ func within(location, file string) string {
 
 // CleanIndex gives the location of an index its one spelling: the folder, not its file.
 func CleanIndex(location string) string {
-	if !IsURL(location) {
-		location = filepath.Clean(location)
+	u, err := url.Parse(location)
+	if err != nil || !IsURL(location) {
+		return strings.TrimSuffix(filepath.Clean(location), "/"+IndexFile)
 	}
-	if location = strings.TrimSuffix(location, "/"+IndexFile); IsURL(location) {
-		return strings.TrimRight(location, "/")
-	}
-	return location
+	folder := func(path string) string { return strings.TrimRight(strings.TrimSuffix(path, "/"+IndexFile), "/") }
+	u.Path, u.RawPath = folder(u.Path), folder(u.RawPath)
+	return u.String()
 }
 
 // ReadIndex lists the packages in a folder, or under a URL.

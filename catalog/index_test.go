@@ -36,7 +36,7 @@ func TestAnIndexReadsAlikeFromAFolderAndOverHTTP(t *testing.T) {
 	defer front.Close()
 
 	policy := trust.Policy{Confined: true}
-	for _, location := range []string{dir + "/", front.URL + "/plugins/index.json"} {
+	for _, location := range []string{dir + "/", front.URL + "/plugins/index.json?token=x"} {
 		entries, err := ReadIndex(t.Context(), CleanIndex(location), policy)
 		must(t, err)
 		var versions []string

@@ -134,7 +134,10 @@ func TestAPackageGivesItsBinariesBack(t *testing.T) {
 		_, err = store.Path("acme", digest)
 		must(t, err)
 	}
-	if must(t, store.Sweep(Lock{})); len(filesIn(store.dir)) != 1 {
+	for _, name := range []string{"someone.elses", stagingPrefix + "CRASHED"} {
+		must(t, os.Mkdir(filepath.Join(store.dir, name), 0o700))
+	}
+	if must(t, store.Sweep(Lock{})); !slices.Equal(filesIn(store.dir), []string{store.dir, filepath.Join(store.dir, "someone.elses")}) {
 		t.Errorf("left: %v", filesIn(store.dir))
 	}
 }

@@ -51,6 +51,17 @@ func (r Release) Digest() string { return cmp.Or(r.Binaries[Platform], r.Binarie
 // SameBinaries reports whether two releases are the same programs.
 func (r Release) SameBinaries(other Release) bool { return maps.Equal(r.Binaries, other.Binaries) }
 
+// Origin says who answers for a release.
+func (r Release) Origin() string {
+	switch {
+	case r.Builtin:
+		return "built in"
+	case r.SignedBy != "":
+		return "signed by " + r.SignedBy
+	}
+	return "unsigned"
+}
+
 // Fits refuses a release that cannot run here.
 func (r Release) Fits() error {
 	if r.Protocol != host.Protocol {

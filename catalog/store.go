@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -97,7 +98,7 @@ func (s *Store) stageOne(r Release, digest string, content io.Reader) (*Staged, 
 }
 
 func (s *Store) stage(r Release) (*Staged, error) {
-	name := ".staging-" + rand.Text()
+	name := stagingPrefix + rand.Text()
 	s.staging.Store(name, true)
 	staged := &Staged{Release: r, store: s, dir: filepath.Join(s.dir, name), digests: map[string]bool{}}
 	return staged, durable.MkdirAll(s.dir)
@@ -164,7 +165,11 @@ func (s *Staged) Discard() {
 	s.store.staging.Delete(filepath.Base(s.dir))
 }
 
-// Sweep removes the binaries that a lock does not name, and what a crash has left.
+const stagingPrefix = ".staging-"
+
+var ownName = regexp.MustCompile(`^(` + regexp.QuoteMeta(stagingPrefix) + `[A-Z2-7]+|[a-z0-9-]+\.[0-9a-f]{64})$`)
+
+// Sweep removes the binaries that a lock does not name, and what a crash has left. It spares what no store has made.
 func (s *Store) Sweep(l Lock) (err error) {
 	pinned := map[string]bool{}
 	for _, r := range l.Releases {
@@ -174,7 +179,7 @@ func (s *Store) Sweep(l Lock) (err error) {
 	}
 	entries, _ := os.ReadDir(s.dir) // else there is nothing to remove
 	for _, e := range entries {
-		if _, busy := s.staging.Load(e.Name()); !busy && !pinned[e.Name()] {
+		if _, busy := s.staging.Load(e.Name()); !busy && !pinned[e.Name()] && ownName.MatchString(e.Name()) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, e.Name())))
 		}
 	}

@@ -98,7 +98,7 @@ func openPackage(in io.Reader) (*reader, error) {
 func (p *reader) next() error {
 	for {
 		h, err := p.files.Next()
-		if p.at = nil; err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+		if p.at = nil; err == io.EOF {
 			return nil
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return worded(err)

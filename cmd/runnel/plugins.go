@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,7 +62,7 @@ func (p pluginCommands) list() *cobra.Command {
 		}
 		err = printList(rows, nil, false, []string{"NAME", "VERSION", "DEFAULT", "ORIGIN", "FLOWS"}, func(row []string) []string { return row })
 		for _, plugin := range all {
-			if r := plugin.Rollout; r != nil && r.Status != completed {
+			if r := plugin.Rollout; r != nil && r.Status != completed && slices.ContainsFunc(plugin.Versions, func(v client.PluginVersion) bool { return v.Version == r.To }) {
 				fmt.Println(printable(fmt.Sprintf("The rollout of %s %s is %s: %s", plugin.Name, r.To, r.Status, cmp.Or(r.Error, r.Waiting, "trying "+cmp.Or(r.Trying, "no flow yet")))))
 			}
 		}
@@ -73,14 +74,10 @@ func originOf(v client.PluginVersion) string {
 	switch {
 	case v.Builtin && v.File != "":
 		return "built in, not locked"
-	case v.Builtin:
-		return "built in"
 	case v.File != "":
 		return "--plugin"
-	case v.SignedBy != "":
-		return "signed by " + v.SignedBy
 	}
-	return "unsigned"
+	return catalog.Release(v.PluginRelease).Origin()
 }
 
 func printNotes(notes []string) {

@@ -63,8 +63,10 @@ func (p pluginCommands) upgrade() *cobra.Command {
 		} else if all {
 			plugins, err := c.Plugins(ctx)
 			for _, plugin := range plugins {
-				if locked := func(v client.PluginVersion) bool { return v.File == "" }; err == nil && slices.ContainsFunc(plugin.Versions, locked) {
-					err = one(ctx, c, plugin.Name)
+				if !slices.ContainsFunc(plugin.Versions, func(v client.PluginVersion) bool { return v.File == "" }) {
+					continue
+				} else if failed := one(ctx, c, plugin.Name); failed != nil {
+					err = errors.Join(err, fmt.Errorf("%s was not upgraded: %w", plugin.Name, failed))
 				}
 			}
 			return err
@@ -132,7 +134,11 @@ func (p pluginCommands) say(format string, args ...any) {
 // watchRollout returns the plugin as it was last seen.
 func (p pluginCommands) watchRollout(ctx context.Context, c *client.Client, now client.Plugin, wait bool) (client.Plugin, error) {
 	first := *now.Rollout
-	p.say("Moving %s from %s to %s.", now.Name, first.From, first.To)
+	if first.From == first.To {
+		p.say("Moving the flows of %s back to %s.", now.Name, first.To)
+	} else {
+		p.say("Moving %s from %s to %s.", now.Name, first.From, first.To)
+	}
 	for told, heard := 0, time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		r := now.Rollout
 		if r == nil || r.ID != first.ID {
@@ -142,6 +148,9 @@ func (p pluginCommands) watchRollout(ctx context.Context, c *client.Client, now 
 			p.say("  flow %s is on %s", r.Swapped[told], r.To)
 		}
 		switch {
+		case r.Status == completed && len(r.Swapped) == 0 && r.From != r.To:
+			p.say("%s %s is the default. No running flow has tried it.", now.Name, r.To)
+			return now, nil
 		case r.Status == completed:
 			p.say("%s %s is the default.", now.Name, r.To)
 			return now, nil
@@ -162,13 +171,16 @@ func (p pluginCommands) watchRollout(ctx context.Context, c *client.Client, now 
 
 // aftermath says where a rollout that has stopped has left the flows.
 func aftermath(p client.Plugin) string {
+	if p.Rollout.Rollback {
+		return fmt.Sprintf("The default is still %s. Mend, stop or pin that flow, and roll back again.", p.Default)
+	}
 	for _, v := range p.Versions {
-		if v.Version == p.Rollout.To && v.Version != p.Default && len(v.Flows) > 0 && !p.Rollout.Rollback {
+		if v.Version == p.Rollout.To && v.Version != p.Default && len(v.Flows) > 0 {
 			return fmt.Sprintf("The default is still %s. These flows are on %s: %s. Upgrade again to go on, or run `runnel plugins rollback %s` to bring them back.",
 				p.Default, v.Version, printable(state.Listed(v.Flows)), p.Name)
 		}
 	}
-	return fmt.Sprintf("The default is still %s. If the fault is that flow's own, mend, stop or pin it, and try again.", p.Default)
+	return fmt.Sprintf("The default is still %s, and nothing needs rolling back. If the fault is that flow's own, mend, stop or pin it, and try again.", p.Default)
 }
 
 func (p pluginCommands) sync() *cobra.Command {

@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,6 +47,11 @@ func (s *Service) adapt(v verified, run *state.BackupRun) (renamed map[string]st
 	}
 	if names := next.Plugins.Inherit(&now.Plugins); len(names) > 0 {
 		note("the backup's builds of these built-in plugins are not here, so flows get this Runnel's: %s", strings.Join(names, ", "))
+	}
+	for _, id := range slices.Sorted(maps.Keys(next.Plugins.Keys)) {
+		if _, trusted := now.Plugins.Keys[id]; !trusted && v.Tag == now.Backup.Tag {
+			note("the plugin key %s was removed after the backup, and is trusted again; `runnel plugins trust remove %[1]s` undoes that", id)
+		}
 	}
 	needed := now.Storage.Connections()
 	if name := now.Backup.To.ConnectionID; name != "" && !slices.Contains(needed, name) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/runnelhq/runnel/catalog"
+	"github.com/runnelhq/runnel/core/cluster"
 	"github.com/runnelhq/runnel/core/state"
 )
 
@@ -26,6 +27,8 @@ func (s *Service) lockPath() string { return filepath.Join(s.opts.DataDir, catal
 func (s *Service) lock() (l catalog.Lock, err error) {
 	if s.node != nil {
 		s.node.View(func(all *state.State) { l = all.Plugins.Lock() })
+	} else if !cluster.IsDataDir(s.opts.DataDir) {
+		return l, nil
 	} else if l, err = catalog.ReadLock(s.lockPath()); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	} else if err != nil {

@@ -103,7 +103,12 @@ func (s *Service) provide(ctx context.Context, who iam.Principal, w Wanted) (r c
 		if e, err = s.newest(ctx, who, w); err == nil && e.Index == "" {
 			return e.Release, false, nil
 		}
-		location, digest, admits = e.Location(), e.Checksum, Wanted{Name: e.Name, Version: e.Version}.admits
+		location, digest, admits = e.Location(), e.Checksum, func(r catalog.Release) error {
+			if r.String() != e.String() || r.SignedBy != e.SignedBy {
+				return fmt.Errorf("it is %s, %s, and its index lists it as %s, %.100s", r, r.Origin(), e.Release, e.Origin())
+			}
+			return nil
+		}
 	}
 	if err != nil {
 		return r, false, err
@@ -124,9 +129,15 @@ func (s *Service) newest(ctx context.Context, who iam.Principal, w Wanted) (best
 	if exact, found := l.Find(w.Name, w.Version); found && s.bringRelease(ctx, exact) == nil {
 		return catalog.Entry{Release: exact}, nil
 	}
-	entries, indexes, err := s.offered(ctx, who, w.Index)
-	if err != nil {
-		return best, err
+	// Any trusted key can sign any name. So a plugin keeps its origin, unless a version is named whole.
+	usual, keepsOrigin := l.Find(w.Name, l.Defaults[w.Name])
+	keepsOrigin = keepsOrigin && catalog.CheckVersion(w.Version) != nil
+	var entries []catalog.Entry
+	var indexes int
+	if !keepsOrigin || !usual.Builtin {
+		if entries, indexes, err = s.offered(ctx, who, w.Index); err != nil {
+			return best, err
+		}
 	}
 	var names, versions []string
 	for _, r := range s.preferred(l, w.Name) {
@@ -135,8 +146,12 @@ func (s *Service) newest(ctx context.Context, who iam.Principal, w Wanted) (best
 			entries = append(entries, catalog.Entry{Release: r})
 		}
 	}
+	// A version that is named whole goes before its other builds.
+	if i := slices.IndexFunc(entries, func(e catalog.Entry) bool { return e.Name == w.Name && e.Version == w.Version }); i >= 0 {
+		entries = append(entries, entries[i])
+	}
 	for _, e := range entries {
-		if names = append(names, e.Name); e.Name != w.Name {
+		if names = append(names, e.Name); e.Name != w.Name || keepsOrigin && e.Origin() != usual.Origin() {
 			continue
 		}
 		versions = append(versions, e.Version)

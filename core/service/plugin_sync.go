@@ -153,7 +153,7 @@ func (s *Service) stagePinned(ctx context.Context, who iam.Principal, r catalog.
 		return nil
 	})
 	if err == nil {
-		staged.Source = r.Source // so that the two locks are the same text
+		staged.Source = catalog.Shown(r.Source) // so that the two locks are the same text
 	}
 	return staged, err
 }

@@ -97,7 +97,10 @@ func (s *Service) planMove(ctx context.Context, to catalog.Release, oneWay bool)
 	})
 	if m.to = to; m.idle {
 		return m, nil
-	} else if m.notes, err = s.checkMove(ctx, to); err != nil || to.StateVersion <= from.StateVersion {
+	} else if m.notes, err = s.checkMove(ctx, to); err == nil && to.Origin() != from.Origin() {
+		m.notes = append(m.notes, fmt.Sprintf("%s is %s, and %s is %s", to, to.Origin(), from.Version, from.Origin()))
+	}
+	if err != nil || to.StateVersion <= from.StateVersion {
 		return m, err
 	}
 	warning := fmt.Sprintf("%s saves its state in version %d, which %s cannot read, so a flow that has taken a checkpoint on it cannot be rolled back", to, to.StateVersion, from.Version)
@@ -179,6 +182,11 @@ func (s *Service) moved(ctx context.Context, who iam.Principal, m move, err erro
 	change = PluginChange{Version: m.to.Version, Changed: !m.idle, Notes: m.notes}
 	if file := s.stock.given[m.to.Name]; file != "" {
 		change.Notes = append(change.Notes, "on this node, --plugin "+file+" goes before every version")
+	}
+	for flow, used := range s.inForeground(m.to.Name) {
+		if used != m.to.Version {
+			change.Notes = append(change.Notes, fmt.Sprintf("flow %s runs in the foreground, and keeps %s until it is run again", flow, used))
+		}
 	}
 	change.Plugin, err = s.Plugin(ctx, who, m.to.Name)
 	return change, err

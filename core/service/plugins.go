@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -96,13 +97,12 @@ func (s *Service) plugins(ctx context.Context, who iam.Principal, wanted func(na
 	files := s.unlocked(l)
 	maps.DeleteFunc(files, func(name, _ string) bool { return !wanted(name) })
 	described, names := describeAll(ctx, files), s.pluginNames()
-	err = s.viewIfAny(ctx, func(all *state.State) {
-		for _, name := range names {
-			if wanted(name) {
-				list = append(list, s.pluginIn(all, who, name, described[name]))
-			}
+	for _, name := range names {
+		if wanted(name) && err == nil {
+			here := s.inForeground(name)
+			err = s.viewIfAny(ctx, func(all *state.State) { list = append(list, s.pluginIn(all, who, name, described[name], here)) })
 		}
-	})
+	}
 	return list, err
 }
 
@@ -124,23 +124,24 @@ func describeAll(ctx context.Context, files catalog.Plugins) map[string]*PluginV
 	return described
 }
 
-// pluginIn describes a plugin. unlocked, if not nil, goes before its releases.
-func (s *Service) pluginIn(all *state.State, who iam.Principal, name string, unlocked *PluginVersion) Plugin {
+// pluginIn describes a plugin. unlocked, if not nil, goes before its releases. here is [Service.inForeground].
+func (s *Service) pluginIn(all *state.State, who iam.Principal, name string, unlocked *PluginVersion, here map[string]string) Plugin {
 	p, users, manager := Plugin{Name: name}, map[string][]string{}, managesPlugins(who)
 	for _, key := range slices.Sorted(maps.Keys(all.Flows)) {
 		f := all.Flows[key]
 		if version, uses := all.VersionsOf(f)[name]; uses && (manager || owns(who, f.Owner)) {
-			if unlocked != nil && !f.LastRun.Resumes() {
+			if version = cmp.Or(here[key], version); unlocked != nil && !f.LastRun.Resumes() {
 				version = ""
 			}
 			users[version] = append(users[version], key)
 		}
-		if run := f.LastRun; manager && run.Trial.Plugin == name {
-			if p.Trying = key; s.background == nil {
-				p.Waiting = "it goes on when the server is next started"
-			} else if run.Worker == "" {
-				p.Waiting = "that flow has no worker; it goes on once it has one, or is stopped"
-			}
+		// One flow is on trial at a time, so another plugin's may hold this one's rollout up.
+		if run := f.LastRun; run.Trial.Plugin != "" && s.background == nil {
+			p.Waiting = "it goes on when the server is next started"
+		} else if run.Trial.Plugin != "" && run.Worker == "" {
+			p.Waiting = "it goes on once the flow " + key + " has a worker, or is stopped"
+		} else if run.Trial.Plugin == name {
+			p.Trying = key
 		}
 	}
 	if stored := all.Plugins.Installed[name]; stored != nil {
@@ -151,6 +152,9 @@ func (s *Service) pluginIn(all *state.State, who iam.Principal, name string, unl
 		if p.Default = stored.Default; manager {
 			p.Rollout = stored.Rollout
 		}
+	}
+	if p.Rollout.Status != state.Running {
+		p.Trying, p.Waiting = "", ""
 	}
 	if unlocked != nil {
 		unlocked.Name, unlocked.Flows, unlocked.Builtin = name, users[""], s.stock.given[name] == ""
@@ -174,6 +178,18 @@ func (s *Service) locked(ctx context.Context, who iam.Principal, name string) (P
 	return p, err
 }
 
+// inForeground returns, by flow, the version of a plugin that `runnel run` is using. No rollout moves
+// that, and the state cannot tell such a run from one that has died.
+func (s *Service) inForeground(name string) map[string]string {
+	versions := map[string]string{}
+	for _, job := range s.liveRuns() {
+		if used := job.prepared.versions()[name]; s.background == nil && used != "" {
+			versions[job.prepared.Spec.Name] = used
+		}
+	}
+	return versions
+}
+
 // RemovePlugin takes a version, or without one the whole plugin, out of the lock and every node's store.
 func (s *Service) RemovePlugin(ctx context.Context, who iam.Principal, name, version string) error {
 	event := pluginEvent("Remove", name, version)
@@ -186,10 +202,9 @@ func (s *Service) RemovePlugin(ctx context.Context, who iam.Principal, name, ver
 	if _, found := l.Find(name, version); version != "" && !found {
 		return errorf(ErrNotFound, "%s %.100s is not installed (there are: %s)", name, version, strings.Join(l.Versions(name), ", "))
 	}
-	// The state cannot tell a run in the foreground from one that has died.
-	for _, job := range s.liveRuns() {
-		if used := job.prepared.versions()[name]; s.background == nil && used != "" && used == version {
-			return errorf(ErrConflict, "%s %s is in use by the flow %s: stop it first", name, version, job.prepared.Spec.Name)
+	for flow, used := range s.inForeground(name) {
+		if used == version {
+			return errorf(ErrConflict, "%s %s is in use by the flow %s: stop it first", name, version, flow)
 		}
 	}
 	return s.audit(ctx, who, event, s.changePlugins(state.PluginsCommand{Remove: &catalog.Release{Name: name, Version: version}}))

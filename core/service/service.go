@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -120,6 +121,9 @@ func (s *Service) own(ctx context.Context, create bool) (*cluster.Node, error) {
 	dir := s.opts.DataDir
 	if !create && !cluster.IsDataDir(dir) {
 		return nil, errorf(ErrNotFound, "no flow has run in %s; pass the --data-dir that `runnel run` was given, or --server", dir)
+	}
+	if _, absent := os.Stat(s.lockPath()); absent == nil && !cluster.IsDataDir(dir) {
+		return nil, errorf(ErrInvalid, "%s is no data directory yet, and its %s would be replaced: pass another --data-dir", dir, catalog.LockFile)
 	}
 	unlock, err := cluster.LockDataDir(ctx, dir)
 	if err != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -38,12 +40,12 @@ func (s *Service) relieve(name string) *successor {
 	}
 	p, err := s.prepareRun(f)
 	if err != nil && f.stored.Trial != (state.Trial{}) {
-		s.report(s.background, f.stored, err, job.log)
+		s.report(s.background, f.stored, err, job.prepared.log)
 		return nil
 	}
 	now, _ := s.lookUp(name)
 	if job.outdated(now.stored) {
-		job.log.Info("changing plugins at a checkpoint", "from", job.Status().Plugins, "to", now.stored.Plugins)
+		job.prepared.log.Info("changing plugins at a checkpoint", "from", versionsText(job.Status().Plugins), "to", versionsText(now.stored.Plugins))
 		job.Suspend()
 		<-job.done
 	}
@@ -51,6 +53,14 @@ func (s *Service) relieve(name string) *successor {
 		return nil // resume says what is wrong
 	}
 	return &successor{p, f.stored, job.Status().Retries}
+}
+
+func versionsText(versions map[string]string) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(versions)) {
+		words = append(words, name+"@"+versions[name])
+	}
+	return strings.Join(words, ",")
 }
 
 // serves reports whether it is still what a run needs.
@@ -88,7 +98,7 @@ func (s *Service) report(ctx context.Context, run state.Run, failure error, log 
 func (j *Job) judge(failure error) {
 	s, run := j.prepared.hub, j.Status().Run
 	if failure != nil {
-		s.report(j.aborted, run, failure, j.log)
+		s.report(j.aborted, run, failure, j.prepared.log)
 	} else {
 		// The flow need not wait for this. If it is lost, so is the job, and the next one is tried anew.
 		s.spawn(func() { s.report(s.background, run, nil, j.prepared.log) })

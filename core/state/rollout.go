@@ -166,8 +166,9 @@ func (s *State) roll(c *Roll) error {
 		return conflictf("%s was upgraded or rolled back meanwhile; look at it, and try again", c.Plugin)
 	}
 	for _, f := range s.Flows {
-		if f.LastRun.Trial.Plugin == c.Plugin {
-			s.endTrial(f, false)
+		// The new version gets no last checkpoint: it may hang in that, or save what the old one cannot read.
+		if run := f.LastRun; run.Trial.Plugin == c.Plugin && s.endTrial(f, false) {
+			_ = f.assign(&Assign{JobID: run.JobID, Term: run.Term, Worker: run.Worker}) // it is this run's
 		}
 	}
 	p.Rollout = c.Rollout

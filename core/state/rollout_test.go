@@ -90,7 +90,7 @@ func (f *fleet) attempt(name string, decides bool) error {
 	}
 	r := acme(run.Plugins["acme"])
 	shape := Shape{Source: Connector{Plugin: r.Name, Version: r.Version, StateVersion: r.StateVersion}}
-	err := f.try(Command{Flow: name, Begin: &Begin{Sink: "sink", Shape: shape, Incarnation: "a", Epoch: was.Epoch + 1, Holder: "h", JobID: run.JobID}})
+	err := f.try(Command{Flow: name, Begin: &Begin{Sink: "sink", Shape: shape, Incarnation: "a", Epoch: was.Epoch + 1, Holder: "h", JobID: run.JobID, Term: run.Term}})
 	if err != nil || !decides {
 		return err
 	}
@@ -116,7 +116,7 @@ func (f *fleet) judge(decides bool, failure string) {
 	if err := f.attempt(name, decides); err != nil {
 		failure = err.Error()
 	}
-	f.must(f.try(Command{Flow: name, Plugins: &PluginsCommand{Tried: &Tried{JobID: run.JobID, Rollout: run.Trial.Rollout, Error: failure}}}))
+	f.must(f.try(Command{Flow: name, Plugins: &PluginsCommand{Tried: &Tried{JobID: run.JobID, Term: run.Term, Rollout: run.Trial.Rollout, Error: failure}}}))
 }
 
 // want compares the default, the rollout's status, and each flow's version, with * for one on trial.
@@ -185,6 +185,17 @@ func TestARollbackTakesTheFlowOnTrialBackAtOnce(t *testing.T) {
 	f.must(f.back())
 	f.want("1.0.0 RUNNING: 1.0.0* 1.0.0")
 	f.refused(f.try(Command{Flow: "b", Plugins: &PluginsCommand{Tried: late}}), "has ended or moved")
+}
+
+func TestACancelledTrialSavesNothingMore(t *testing.T) {
+	f := (&fleet{t: t}).begin("a")
+	f.must(f.roll("2.0.0", false))
+	f.must(f.attempt("a", false))
+	last := &Decide{Attempt: Attempt{"sink", "a", f.Flows["a"].Pipelines["sink"].Epoch, 0}}
+	f.must(f.back())
+	f.refused(f.try(Command{Flow: "a", Decide: last}), ErrDeposed.Error())
+	f.must(f.attempt("a", true))
+	f.want("1.0.0 COMPLETED: 1.0.0")
 }
 
 func TestNoFlowGoesBackPastTheStateThatItHasSaved(t *testing.T) {

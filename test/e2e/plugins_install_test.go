@@ -133,6 +133,12 @@ func TestAManagerOfPluginsInstallsOnlyWhatAnAdminTrusts(t *testing.T) {
 	wantWords(t, manager.cli(0, "plugins", "upgrade", "acme@1.1.0", "--check"), "None was moved")
 	wantWords(t, manager.cli(0, "plugins", "upgrade", "acme@1.1.0"), "flow secret-plans is on 1.1.0")
 	wantWords(t, manager.cli(0, "plugins", "upgrade", "acme@1.1.0"), "at 1.1.0 already")
+	// The unsigned default does not pass to the index's signed versions, nor a built-in to a package of its name.
+	wantWords(t, manager.cli(0, "plugins", "upgrade", "--all"), "acme is at 1.1.0 already")
+	h.admin.cli(0, "plugins", "package", runnel(t)+"-plugin-console", "--key", acmeFile(t, "plugins.key"), "--index", "forks")
+	h.admin.cli(0, "plugins", "index", "add", "forks")
+	wantWords(t, manager.cli(0, "plugins", "upgrade", "console"), "already")
+	wantWords(t, manager.cli(0, "plugins", "upgrade", "console@0.1.0"), "console 0.1.0 is signed by", "is built in", "No running flow has tried it")
 	if listed := plain.cli(0, "plugins", "list", "--json"); strings.Contains(listed, "secret-plans") || !strings.Contains(listed, `"1.1.0"`) {
 		t.Errorf("another user is shown %s", listed)
 	}
@@ -159,6 +165,9 @@ func TestALockOrABackupGivesAnotherHubTheSamePlugins(t *testing.T) {
 		}
 	}
 	refused("no index has acme 1.0.0")
+	inPlace := startCommand(t, other.dir, nil, nil, "plugins", "sync", "--data-dir", ".")
+	inPlace.wantExit(2)
+	wantWords(t, inPlace.stderr(), "its plugins.lock would be replaced")
 	refused("pins no checksum", filepath.Join(testbed.Checkout(t), "plugins.lock"))
 	other.write("swapped.lock", strings.Replace(lock, "acme-1.1.0.tar.gz", "acme-1.2.0.tar.gz", 1))
 	refused("has not the checksums that the lock pins for acme 1.1.0", "swapped.lock")
@@ -196,4 +205,32 @@ func TestALockOrABackupGivesAnotherHubTheSamePlugins(t *testing.T) {
 	if wantSame(t, "rows", acmeRows(t, filepath.Join(h.input, "out")), ids(0, 5)); storeOf(h.dataDir) != was {
 		t.Errorf("got\n%s\nwant\n%s", storeOf(h.dataDir), was)
 	}
+}
+
+func TestRolloutsWaitForAStoppedServerAndARollbackEndsATrial(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.admin.cli(0, "plugins", "trust", "add", acmeFile(t, "plugins.pub"))
+	h.admin.cli(0, "plugins", "install", acmePackage(t, "1.0.0"))
+	h.admin.cli(0, "plugins", "package", runnel(t)+"-plugin-console", "--unsigned")
+	h.admin.launchFlow("orders", h.acmeFlow())
+	h.admin.launchFlow("printed", with(h.acmeFlow(), obj{"sink": obj{"type": "console"}}))
+	h.admin.await(flowPath("orders"), "totalProcessedRows", "3")
+	h.process.stopServer()
+	wantWords(t, h.output("plugins", "upgrade", "acme", acmePackage(t, "1.1.0")), "when the server is next started")
+	wantWords(t, h.output("plugins", "upgrade", "console", "console-0.1.0.tar.gz", "--allow-unsigned"), "when the server is next started")
+	h.boot()
+	h.admin.await("/v1/api/plugins/acme", "default", "1.1.0")
+	h.admin.await("/v1/api/plugins/console", "default", "0.1.0")
+
+	// Whether the rollback comes before the new version's first checkpoint or after it, the flow goes on.
+	h.admin.cli(0, "plugins", "upgrade", "acme", acmePackage(t, "2.0.0"), "--accept-no-rollback", "--no-wait")
+	h.process.awaitLog("changing plugins", "to=acme@2.0.0")
+	if refused := h.admin.do("POST /v1/api/plugins/acme/rollback", nil); refused.status != http.StatusOK {
+		wantWords(t, refused.text("error"), "reads saved state up to version 0")
+	}
+	h.appendIDs(3, 5)
+	h.admin.await(flowPath("orders"), "totalProcessedRows", "5")
+	h.admin.cli(0, "flows", "stop", "orders")
+	wantSame(t, "rows", acmeRows(t, filepath.Join(h.input, "out")), ids(0, 5))
 }
