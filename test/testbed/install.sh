@@ -15,13 +15,15 @@ problems=()
 
 have() { command -v "$1" >/dev/null; }
 
+# install_conda FOLDER PACKAGE...
 install_conda() {
-	local spec verb=create wanted=()
-	for spec in "${conda_packages[@]}"; do
+	local prefix=$home/$1 spec verb=create wanted=()
+	shift
+	for spec in "$@"; do
 		# An installed package has a file NAME-VERSION-BUILD.json.
 		case $spec in
-		*=*) compgen -G "$home/conda/conda-meta/${spec/=/-}[.-]*.json" ;;
-		*) compgen -G "$home/conda/conda-meta/$spec-[0-9]*.json" ;;
+		*=*) compgen -G "$prefix/conda-meta/${spec/=/-}[.-]*.json" ;;
+		*) compgen -G "$prefix/conda-meta/$spec-[0-9]*.json" ;;
 		esac >/dev/null || wanted+=("$spec")
 	done
 	((${#wanted[@]})) || return 0
@@ -29,9 +31,9 @@ install_conda() {
 		problems+=("${wanted[*]}: install micromamba (its manual's \"Installation\" page says how; on macOS, brew install micromamba)")
 		return
 	fi
-	[[ -d $home/conda/conda-meta ]] && verb=install
+	[[ -d $prefix/conda-meta ]] && verb=install
 	echo "installing ${wanted[*]}"
-	micromamba "$verb" --yes --quiet --prefix "$home/conda" --override-channels --channel conda-forge "${conda_packages[@]}" ||
+	micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" ||
 		problems+=("${wanted[*]}: micromamba failed")
 }
 
@@ -39,6 +41,8 @@ install_system() {
 	local wanted=()
 	have kcat || wanted+=(kcat)
 	have minisign || wanted+=(minisign)
+	have sqlite3 || wanted+=(sqlite3)
+	have mariadb-install-db || wanted+=(mariadb-server)
 	have curl || wanted+=(curl)
 	have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || wanted+=(postgresql)
 	((${#wanted[@]})) || return 0
@@ -83,7 +87,10 @@ install_npm() {
 }
 
 mkdir -p "$home/npm"
-install_conda
+install_conda conda "${conda_packages[@]}"
+# These bring libraries, and a Java, of their own.
+install_conda mysql mysql-server=8.4 mysql-client=8.4
+install_conda opensearch opensearch=3.5
 install_system
 install_promtool
 install_npm
