@@ -71,7 +71,7 @@ func TableOf(resource string) (table string, ok bool) {
 func pathsOfSetting(name string) [][]string {
 	paths := [][]string{{"write", name}, {name}}
 	if name == "keys" {
-		paths = append(paths, []string{"upsertKeys"})
+		paths = append(paths, []string{"upsertKeys"}, []string{"idField"})
 	}
 	return append(paths, []string{"write", "mode"}, []string{"mode"})
 }
