@@ -89,8 +89,7 @@ func (p problem) String() string {
 
 // passes reports whether the cluster is full or blocked, which it may say with a 400 or a 403.
 func (p problem) passes() bool {
-	return p.Type == "cluster_block_exception" || strings.Contains(p.Type, "validation") && strings.Contains(p.Reason, "shards open") ||
-		p.Type == "illegal_argument_exception" && strings.HasPrefix(p.Reason, "Validation Failed") && strings.Contains(p.Reason, "shards open")
+	return p.Type == "cluster_block_exception" || strings.HasPrefix(p.Reason, "Validation Failed") && strings.Contains(p.Reason, "shards open")
 }
 
 // index is an index, an alias or a data stream.

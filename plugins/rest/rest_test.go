@@ -3,6 +3,7 @@ package rest
 import (
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -119,6 +120,17 @@ func TestRestStatusCodes(t *testing.T) {
 	}
 }
 
+func TestNumbersThatJSONLacksAreText(t *testing.T) {
+	r := newRig(t, `{"url":"URL"}`, accept)
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "f", Type: arrow.PrimitiveTypes.Float64}}, nil))
+	b.Field(0).(*array.Float64Builder).AppendValues([]float64{math.NaN(), math.Inf(1)}, nil)
+	must(t, r.Write(t.Context(), sdk.SinkBatch{Batch: sdk.Batch{Record: b.NewRecordBatch()}}))
+	must(t, r.Flush(t.Context()))
+	if got := r.seen()[0].body; got != `[{"f":"NaN"},{"f":"Infinity"}]` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestOnlyTheRowsAtFaultAreRefused(t *testing.T) {
 	var taken string
 	r := newRig(t, `{"url":"URL","batchSize":6}`, func(w http.ResponseWriter, _ int, body string) {
@@ -128,7 +140,7 @@ func TestOnlyTheRowsAtFaultAreRefused(t *testing.T) {
 		case strings.Contains(body, "-"):
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		default:
-			taken += strings.Map(func(r rune) rune { return map[bool]rune{true: r, false: -1}[r >= '0' && r <= '9'] }, body)
+			taken += strings.NewReplacer(`{"n":`, "", "}", "", ",", "").Replace(strings.Trim(body, "[]"))
 		}
 	})
 	must(t, r.send(1, 1, 2, 3, -4, 5, 6, 7, -8))
