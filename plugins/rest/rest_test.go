@@ -169,13 +169,18 @@ func TestRejectStatusesReplaceTheDefaults(t *testing.T) {
 	if err := r.send(2, 2); !sdk.IsFatal(err) || len(r.refused) != 1 {
 		t.Errorf("got %v, and refused %+v", err, r.refused)
 	}
+	r = newRig(t, `{"url":"URL","rejectStatuses":[]}`, func(w http.ResponseWriter, _ int, _ string) { w.WriteHeader(http.StatusBadRequest) })
+	if err := r.send(1, 1); !sdk.IsFatal(err) || len(r.refused) > 0 {
+		t.Errorf("with none: got %v, and refused %+v", err, r.refused)
+	}
 }
 
 func TestLostReplyIsTriedAgainUnderTheSameKey(t *testing.T) {
 	r := newRig(t, `{"url":"URL"}`, func(w http.ResponseWriter, n int, _ string) {
-		if n == 1 {
+		switch n {
+		case 1:
 			panic(http.ErrAbortHandler)
-		} else if n == 2 {
+		case 2:
 			w.WriteHeader(http.StatusConflict)
 		}
 	})
