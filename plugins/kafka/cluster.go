@@ -116,10 +116,18 @@ func (c *cluster) close() {
 // persist repeats attempt while brokers answer that they are not ready for it,
 // as they do during an election.
 func persist(ctx context.Context, patience time.Duration, attempt func() error) error {
+	return repeat(ctx, patience, attempt, func(err error) bool {
+		_, refused := errors.AsType[sarama.KError](err)
+		return refused
+	})
+}
+
+// repeat makes attempts until one succeeds, or fails in a way that will not pass.
+func repeat(ctx context.Context, patience time.Duration, attempt func() error, mayPass func(error) bool) error {
 	deadline := time.Now().Add(patience)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := attempt()
-		if _, refused := errors.AsType[sarama.KError](err); !refused || sdk.IsFatal(err) || time.Now().After(deadline) {
+		if err == nil || !mayPass(err) || sdk.IsFatal(err) || time.Now().After(deadline) {
 			return err
 		}
 		if !sleep(ctx, pause) {

@@ -4,22 +4,38 @@ import (
 	"context"
 	"encoding/json"
 	"hash/crc32"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/runnelhq/runnel/conformance"
+	"github.com/runnelhq/runnel/test/testbed"
 	"github.com/runnelhq/runnel/test/testbed/kafkabed"
 )
 
 func TestConformance(t *testing.T) {
-	const partitions = 3
-	broker := kafkabed.New(t, kfake.BrokerConfigs(map[string]string{"message.max.bytes": "8388608"}))
+	binary := conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-kafka")
+	t.Run("plain", func(t *testing.T) { conformsPlainly(t, binary) })
+	t.Run("transactional", func(t *testing.T) {
+		wantChecked(t, conformance.Test(t, conformance.Suite{Binary: binary, Sink: sinkOn(t, roomyBroker(t), true), Run: "^sink/"}))
+	})
+}
+
+const partitions = 3
+
+func roomyBroker(t *testing.T) *kafkabed.Broker {
+	return kafkabed.New(t, kfake.BrokerConfigs(map[string]string{"message.max.bytes": "8388608"}))
+}
+
+func conformsPlainly(t *testing.T, binary string) {
+	broker := roomyBroker(t)
 	large := *broker
 	large.ClientOptions = []kgo.Opt{kgo.ProducerBatchMaxBytes(6 << 20)}
 	report := conformance.Test(t, conformance.Suite{
-		Binary: conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-kafka"),
+		Binary: binary,
+		Sink:   sinkOn(t, broker, false),
 		Source: &conformance.Source{
 			Setup: func(_ context.Context, d conformance.Dataset) (conformance.Settings, error) {
 				settings := conformance.Settings{"bootstrapServers": []string{broker.Addr}, "topic": d.Name, "groupId": d.Name}
@@ -52,8 +68,30 @@ func TestConformance(t *testing.T) {
 			},
 		},
 	})
+	wantChecked(t, report)
+}
+
+func sinkOn(t *testing.T, broker *kafkabed.Broker, transactional bool) *conformance.Sink {
+	kcat := testbed.Tool(t, "kcat")
+	return &conformance.Sink{
+		Setup: func(_ context.Context, d conformance.Dataset) (conformance.Settings, error) {
+			settings := conformance.Settings{"bootstrapServers": []string{broker.Addr}, "topic": d.Name, "transactional": transactional}
+			if d.Schema.HasField("key") {
+				settings["keyField"] = "key"
+			}
+			return settings, broker.CreateTopic(d.Name, partitions, nil)
+		},
+		Read: func(ctx context.Context, d conformance.Dataset) (rows []json.RawMessage, err error) {
+			err = broker.Consume(ctx, kcat, d.Name, func(c kafkabed.Consumed) { rows = append(rows, c.Value) })
+			return rows, err
+		},
+		Ordered: true,
+	}
+}
+
+func wantChecked(t *testing.T, report conformance.Report) {
 	for _, name := range report.With(conformance.NotChecked) {
-		if name != "source/previous-version" && name != "source/secrets" {
+		if !strings.HasSuffix(name, "/previous-version") && !strings.HasSuffix(name, "/secrets") {
 			t.Errorf("%s was not checked", name)
 		}
 	}

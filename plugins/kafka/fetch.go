@@ -246,7 +246,7 @@ func (f *fetcher) verify(ctx context.Context, fe *fetch) error {
 	}
 	var resp *sarama.MetadataResponse
 	err := f.cluster.call(ctx, f.addr, func(b *sarama.Broker) (err error) {
-		resp, err = requestMetadata(b, slices.Collect(maps.Keys(f.unverified)))
+		resp, err = requestMetadata(b, slices.Collect(maps.Keys(f.unverified)), false)
 		return err
 	})
 	if err != nil {

@@ -8,54 +8,10 @@ import (
 
 // group reads and writes a consumer group's offsets without joining it, since
 // the hub assigns the partitions. One call runs at a time.
-type group struct {
-	cluster     *cluster
-	id          string
-	coordinator string // empty until found, and after any failure
-}
+type group struct{ coordinator }
 
-// call sends a request to the coordinator. The request returns its error code.
-func (g *group) call(ctx context.Context, request func(*sarama.Broker) (sarama.KError, error)) error {
-	addr, err := g.find(ctx)
-	if err != nil {
-		return err
-	}
-	g.coordinator = ""
-	var code sarama.KError
-	err = g.cluster.call(ctx, addr, func(b *sarama.Broker) (err error) {
-		code, err = request(b)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if code != sarama.ErrNoError {
-		return groupError(addr, g.id, code)
-	}
-	g.coordinator = addr
-	return nil
-}
-
-func (g *group) find(ctx context.Context) (string, error) {
-	if g.coordinator != "" {
-		return g.coordinator, nil
-	}
-	var resp *sarama.FindCoordinatorResponse
-	addr, err := g.cluster.callAny(ctx, func(b *sarama.Broker) (err error) {
-		resp, err = b.FindCoordinator(&sarama.FindCoordinatorRequest{
-			Version: 2, CoordinatorKey: g.id, CoordinatorType: sarama.CoordinatorGroup,
-		})
-		return err
-	})
-	switch {
-	case err != nil:
-		return "", err
-	case resp.Err != sarama.ErrNoError:
-		return "", groupError(addr, g.id, resp.Err)
-	case resp.Coordinator == nil:
-		return "", groupError(addr, g.id, sarama.ErrConsumerCoordinatorNotAvailable)
-	}
-	return resp.Coordinator.Addr(), nil
+func newGroup(c *cluster, id string) group {
+	return group{coordinator{cluster: c, kind: sarama.CoordinatorGroup, id: id, refusal: groupError}}
 }
 
 // offsets returns the committed offsets of those partitions that have one.

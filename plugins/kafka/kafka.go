@@ -2,7 +2,8 @@
 //
 // It sends its own requests through sarama's broker connections, and uses none
 // of sarama's consumers. Those hide transaction markers and compacted gaps, past
-// which a position must move, and buffer for each partition apart.
+// which a position must move, and buffer for each partition apart. Nor does it
+// use sarama's producer, which gives up a whole transaction for one refused record.
 package kafka
 
 import (
@@ -14,8 +15,9 @@ import (
 var Connector = sdk.Connector{
 	Name:         "kafka",
 	Version:      "0.1.0",
-	Summary:      "Reads the committed records of Kafka topics, as JSON or raw bytes.",
+	Summary:      "Reads the committed records of Kafka topics, and writes rows to them, in transactions if asked.",
 	StateVersion: positionVersion,
 	Source:       sdk.SourceOf(newSource).Carrying(format.Types()...),
+	Sink:         sdk.SinkOf(newSink).Carrying(format.Types()...),
 	Connection:   sdk.ConnectionOf(newConnection),
 }

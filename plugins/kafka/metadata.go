@@ -15,7 +15,8 @@ type topicInfo struct {
 	internal bool
 	leaders  map[int32]leader
 	// err says why the topic cannot be described just now.
-	err error
+	err  error
+	code sarama.KError
 }
 
 // leader is the broker that serves a partition. It has no address during an election.
@@ -27,9 +28,14 @@ type leader struct {
 // metadata describes the named topics, or all of them if none is named. Those
 // that do not exist are left out, and never created.
 func (c *cluster) metadata(ctx context.Context, topics []string) (map[string]topicInfo, error) {
+	return c.describe(ctx, topics, false)
+}
+
+// describe is metadata that may ask for missing topics to be created, if the cluster does that.
+func (c *cluster) describe(ctx context.Context, topics []string, create bool) (map[string]topicInfo, error) {
 	var resp *sarama.MetadataResponse
 	addr, err := c.callAny(ctx, func(b *sarama.Broker) (err error) {
-		resp, err = requestMetadata(b, topics)
+		resp, err = requestMetadata(b, topics, create)
 		return err
 	})
 	if err != nil {
@@ -45,8 +51,10 @@ func (c *cluster) metadata(ctx context.Context, topics []string) (map[string]top
 	return describeTopics(addr, resp), nil
 }
 
-func requestMetadata(b *sarama.Broker, topics []string) (*sarama.MetadataResponse, error) {
-	resp, err := b.GetMetadata(sarama.NewMetadataRequest(protocolVersion, topics))
+func requestMetadata(b *sarama.Broker, topics []string, create bool) (*sarama.MetadataResponse, error) {
+	req := sarama.NewMetadataRequest(protocolVersion, topics)
+	req.AllowAutoTopicCreation = create
+	resp, err := b.GetMetadata(req)
 	if err == nil && len(resp.Brokers) == 0 {
 		// Such a broker would deny that any topic exists.
 		return nil, errors.New("it has not joined its cluster yet")
@@ -64,7 +72,7 @@ func describeTopics(from string, resp *sarama.MetadataResponse) map[string]topic
 		if t.Err == sarama.ErrUnknownTopicOrPartition {
 			continue
 		}
-		info := topicInfo{internal: t.IsInternal, leaders: map[int32]leader{}}
+		info := topicInfo{internal: t.IsInternal, code: t.Err, leaders: map[int32]leader{}}
 		if t.Err != sarama.ErrNoError {
 			info.err = topicError(from, t.Name, t.Err)
 		}

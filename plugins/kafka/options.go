@@ -3,10 +3,13 @@ package kafka
 import (
 	"cmp"
 	"net"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/runnelhq/runnel/sdk"
 	"github.com/runnelhq/runnel/sdk/trust"
@@ -16,6 +19,7 @@ import (
 type clientOptions struct {
 	seeds          []string
 	dial           trust.DialFunc
+	proxy          *url.URL
 	clientID       string
 	connectTimeout time.Duration
 	requestTimeout time.Duration
@@ -48,11 +52,21 @@ func readClientOptions(c connectionConfig, policy trust.Policy, ps *properties) 
 	if err != nil {
 		ps.fail(sdk.FieldErrorf("proxy", "%w", err))
 	}
-	o.dial = policy.Dialer(proxy)
+	o.dial, o.proxy = policy.Dialer(proxy), proxy
 	protocol := ps.choice(ps.get("security.protocol"), "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	o.tls = readTLSOptions(ps, policy, strings.HasSuffix(protocol, "SSL"))
 	o.login = readLogin(ps, strings.HasPrefix(protocol, "SASL"))
 	return o
+}
+
+// announce logs what a user should know of the settings.
+func (o *clientOptions) announce(log hclog.Logger, unused []string) {
+	if len(unused) > 0 {
+		log.Info("these Kafka properties have no effect here", "properties", strings.Join(unused, ", "))
+	}
+	if o.tls != nil && o.tls.skipChain {
+		log.Warn("brokers' certificates are not verified, because enable.ssl.certificate.verification is false")
+	}
 }
 
 func splitList(list string) []string {

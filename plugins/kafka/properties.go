@@ -25,6 +25,11 @@ var unusedProperties = []string{
 	"schema.registry.url", "send.buffer.bytes", "session.timeout.ms", "socket.connection.setup.timeout.max.ms",
 	"socket.keepalive.enable", "ssl.key.password", "ssl.keystore.password", "ssl.protocol",
 	"ssl.truststore.password", "value.deserializer", "value.serializer",
+	// A connection serves sources and sinks, so each passes over the other's.
+	"auto.offset.reset", "fetch.max.bytes", "fetch.max.wait.ms", "fetch.min.bytes", "group.id", "isolation.level",
+	"fetch.message.max.bytes", "fetch.wait.max.ms", "max.partition.fetch.bytes",
+	"auto.register.schemas", "compression.codec", "schema.registry.basic.auth.user.info", "schema.registry.ssl.ca.location",
+	"schema.registry.ssl.truststore.certificates", "schema.registry.ssl.truststore.location", "transaction.timeout.ms",
 }
 
 // properties reads Kafka's own settings. It notes each name that is asked for,
@@ -91,6 +96,13 @@ func (ps *properties) number(fallback int32, names ...string) int32 {
 		ps.fail(p.errorf("is %q, and must be a whole number from 1 to 2147483647", p.value))
 	}
 	return int32(n)
+}
+
+func (ps *properties) flag(fallback bool, names ...string) bool {
+	if value := ps.choice(ps.get(names...), "true", "false"); value != "" {
+		return value == "true"
+	}
+	return fallback
 }
 
 func (ps *properties) millis(fallback int32, names ...string) time.Duration {

@@ -67,7 +67,7 @@ func newSource(env *sdk.Env, config sourceConfig) (*source, error) {
 		active:  map[string]bool{},
 		unsent:  map[topicPartition]int64{},
 	}
-	s.group = group{cluster: s.cluster, id: s.groupID}
+	s.group = newGroup(s.cluster, s.groupID)
 	s.limits = readFetchLimits(ps, s.cluster.opts.requestTimeout)
 	s.reset = readReset(ps, config.AutoOffsetReset, s.groupID)
 	if p := ps.get("isolation.level"); p.given && !strings.EqualFold(p.value, "read_committed") {
@@ -128,12 +128,7 @@ func (s *source) Plan() sdk.Plan {
 }
 
 func (s *source) Check(ctx context.Context) error {
-	if len(s.unused) > 0 {
-		s.env.Log.Info("these Kafka properties have no effect here", "properties", strings.Join(s.unused, ", "))
-	}
-	if tls := s.cluster.opts.tls; tls != nil && tls.skipChain {
-		s.env.Log.Warn("brokers' certificates are not verified, because enable.ssl.certificate.verification is false")
-	}
+	s.cluster.opts.announce(s.env.Log, s.unused)
 	datasets, err := s.Discover(ctx)
 	if err == nil && len(datasets) == 0 {
 		s.env.Log.Warn("no topic that this user may see matches yet", "topics", strings.Join(s.topics.entries, ", "))

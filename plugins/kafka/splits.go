@@ -121,6 +121,6 @@ func (s *source) groupOffsets(ctx context.Context, partitions []topicPartition) 
 	if s.groupID == "" || s.env.Fresh || len(partitions) == 0 {
 		return map[topicPartition]int64{}, nil
 	}
-	g := group{cluster: s.cluster, id: s.groupID}
+	g := newGroup(s.cluster, s.groupID)
 	return g.offsets(ctx, partitions)
 }

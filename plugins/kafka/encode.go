@@ -1,0 +1,207 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/format"
+)
+
+const (
+	parcelBytes   = 4 << 20
+	parcelRecords = 1 << 15
+	// largestRecord keeps a request under the 100 MiB at which a broker hangs up without a word.
+	largestRecord = 90 << 20
+)
+
+// A parcel is a run of one batch's rows, as records. Its memory is used again.
+type parcel struct {
+	dataset sdk.Dataset
+	topic   string
+	rows    arrow.RecordBatch
+	first   int // the row of records[0]
+
+	records []sarama.Record
+	times   []int64 // in epoch ms
+	bytes   []byte
+	// refused says why, for each record that is not to be sent.
+	refused map[int]string
+}
+
+func (p *parcel) reset(d sdk.Dataset, topic string, rows arrow.RecordBatch, first int) {
+	if p.bytes == nil || cap(p.bytes) > 2*parcelBytes {
+		p.bytes = make([]byte, 0, 4096) // never nil, so that an empty value is not taken for null
+	}
+	clear(p.records)
+	*p = parcel{
+		dataset: d, topic: topic, rows: rows, first: first,
+		records: p.records[:0], times: p.times[:0], bytes: p.bytes[:0], refused: map[int]string{},
+	}
+}
+
+// A cell appends a row's key or value. A nil result means null.
+type cell func(dst []byte, row int) []byte
+
+func (p *parcel) put(c cell, row int) []byte {
+	grown := c(p.bytes, row)
+	if grown == nil {
+		return nil
+	}
+	start := len(p.bytes)
+	p.bytes = grown
+	return grown[start:]
+}
+
+// encoder makes records of one dataset's rows.
+type encoder struct {
+	dataset    sdk.Dataset
+	topic      string
+	format     string
+	keys       []string
+	tombstones bool
+	registry   *registry
+
+	// The Avro schema with this id was made of this Arrow schema.
+	schemaID   uint32
+	registered *arrow.Schema
+}
+
+func keyFields(setting string) (names []string) {
+	if setting == "" {
+		return nil
+	}
+	for name := range strings.SplitSeq(setting, ",") {
+		names = append(names, strings.TrimSpace(name))
+	}
+	return names
+}
+
+// boundRows is a batch, with the columns that make each part of a record.
+type boundRows struct {
+	count      int
+	key, value cell
+	ops        *array.String    // nil unless deletes become tombstones
+	times      *array.Timestamp // nil unless records keep their time
+}
+
+func (e *encoder) bind(ctx context.Context, rec arrow.RecordBatch) (b boundRows, err error) {
+	b.count = int(rec.NumRows())
+	if b.key, err = e.bindKey(rec); err != nil {
+		return b, err
+	}
+	if e.tombstones {
+		b.ops, _ = columnOf(rec, "__op").(*array.String)
+	}
+	switch e.format {
+	case formatAvro:
+		b.value, err = e.bindAvro(ctx, rec)
+	case formatRaw:
+		b.times, _ = columnOf(rec, "timestamp").(*array.Timestamp)
+		value := columnOf(rec, "value")
+		if value == nil {
+			return b, sdk.FieldErrorf("format", "raw sends the column value, which %s lacks: SELECT one AS value, or use json", e.dataset)
+		}
+		b.value = bare(value)
+	default:
+		b.value = object(rec)
+	}
+	return b, err
+}
+
+func columnOf(rec arrow.RecordBatch, name string) arrow.Array {
+	if at := rec.Schema().FieldIndices(name); len(at) > 0 {
+		return rec.Column(at[0])
+	}
+	return nil
+}
+
+func (e *encoder) bindKey(rec arrow.RecordBatch) (cell, error) {
+	var fields []arrow.Field
+	var columns []arrow.Array
+	for _, name := range e.keys {
+		col := columnOf(rec, name)
+		if col == nil {
+			var known []string
+			for _, f := range rec.Schema().Fields() {
+				known = append(known, f.Name)
+			}
+			return nil, sdk.FieldErrorf("keyField", "column %q is not in %s%s. Correct it or, if no record has had a value yet, "+
+				"give its type in the source's schema", name, e.dataset, didYouMean(name, known))
+		}
+		fields, columns = append(fields, arrow.Field{Name: name, Type: col.DataType(), Nullable: true}), append(columns, col)
+	}
+	switch raw := columnOf(rec, "key"); {
+	case len(columns) == 1:
+		return bare(columns[0]), nil
+	case len(columns) > 1:
+		return object(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, rec.NumRows())), nil
+	case e.format == formatRaw && raw != nil:
+		return bare(raw), nil
+	}
+	return func([]byte, int) []byte { return nil }, nil
+}
+
+func object(rec arrow.RecordBatch) cell {
+	rows := format.NewRowEncoder(rec.Schema())
+	return func(dst []byte, row int) []byte { return rows.AppendRow(dst, rec, row) }
+}
+
+// bare gives text and bytes as they are, and any other value as JSON without quotes.
+func bare(col arrow.Array) cell {
+	var write cell
+	switch a := col.(type) {
+	case interface{ Value(int) string }:
+		write = func(dst []byte, row int) []byte { return append(dst, a.Value(row)...) }
+	case interface{ Value(int) []byte }:
+		write = func(dst []byte, row int) []byte { return append(dst, a.Value(row)...) }
+	default:
+		write = func(dst []byte, row int) []byte {
+			start := len(dst)
+			if dst = format.AppendValue(dst, col, row); dst[start] == '"' {
+				return append(dst[:start], dst[start+1:len(dst)-1]...)
+			}
+			return dst
+		}
+	}
+	return func(dst []byte, row int) []byte {
+		if isNull(col, row) {
+			return nil
+		}
+		return write(dst, row)
+	}
+}
+
+func isNull(col arrow.Array, row int) bool {
+	return col.IsNull(row) || col.DataType().ID() == arrow.NULL
+}
+
+// fill encodes rows from p.first on, and returns the first that did not fit.
+func (b boundRows) fill(p *parcel) int {
+	row, now := p.first, time.Now().UnixMilli()
+	for ; row < b.count && len(p.bytes) < parcelBytes && len(p.records) < parcelRecords; row++ {
+		r, at := sarama.Record{Key: p.put(b.key, row)}, now
+		if deleted := b.ops != nil && b.ops.IsValid(row) && b.ops.Value(row) == "d"; !deleted || r.Key == nil {
+			r.Value = p.put(b.value, row)
+		}
+		if size := len(r.Key) + len(r.Value); size > largestRecord {
+			p.refused[len(p.records)] = fmt.Sprintf("the record has %d bytes, and no more than %d are sent to Kafka", size, largestRecord)
+		}
+		if b.times != nil && b.times.IsValid(row) {
+			at = b.times.Value(row).ToTime(b.times.DataType().(*arrow.TimestampType).Unit).UnixMilli()
+			// sarama counts in nanoseconds.
+			if at < 0 || at > math.MaxInt64/int64(time.Millisecond) {
+				p.refused[len(p.records)] = "the record's timestamp must be from 1970 to 2261: correct it, or leave the column out"
+			}
+		}
+		p.records, p.times = append(p.records, r), append(p.times, at)
+	}
+	return row
+}

@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/IBM/sarama"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+// markerForm is an offset's metadata: a version, the generation and the checkpoint.
+const markerForm = "runnel 1 %d %d"
+
+// markers keeps a sink's marker as an offset of a group of its own, since offsets are all
+// that a transaction can hold beside records. An offset needs a partition, so the marker
+// goes under the first of a topic that was written, and the newest of them counts.
+type markers struct{ coordinator }
+
+// read asks for all the group's offsets, since the flow may once have had other topics. That
+// answer leaves out a partition whose first offset is just being committed, so it also
+// asks for the likely ones by name.
+func (g *markers) read(ctx context.Context, likely map[string][]int32) (newest sdk.Marker, err error) {
+	for _, partitions := range []map[string][]int32{likely, nil} {
+		if partitions != nil && len(partitions) == 0 {
+			continue
+		}
+		texts, err := g.fetch(ctx, partitions)
+		if err != nil {
+			return newest, err
+		}
+		for _, text := range texts {
+			m, err := parseMarker(text)
+			if err != nil {
+				return newest, sdk.Fatalf("group %q holds an offset that is no marker of this release (%q): "+
+					"upgrade the plugin or, if another client uses the group, start the flow with --fresh", g.id, text)
+			}
+			if m.Generation > newest.Generation || m.Generation == newest.Generation && m.N > newest.N {
+				newest = m
+			}
+		}
+	}
+	return newest, nil
+}
+
+func parseMarker(text string) (m sdk.Marker, err error) {
+	_, err = fmt.Sscanf(text, markerForm, &m.Generation, &m.N)
+	return m, err
+}
+
+// fetch returns the metadata of offsets, and fails while a transaction is still to settle one.
+func (g *markers) fetch(ctx context.Context, partitions map[string][]int32) (texts []string, err error) {
+	err = g.call(ctx, func(b *sarama.Broker) (sarama.KError, error) {
+		req := sarama.NewOffsetFetchRequest(protocolVersion, g.id, partitions)
+		req.RequireStable = true
+		resp, err := b.FetchOffset(req)
+		switch {
+		case req.Version < 7: // sarama has lowered it to the broker's, which cannot wait for stable offsets
+			return sarama.ErrUnsupportedVersion, nil
+		case err != nil:
+			return 0, err
+		case resp.Err == sarama.ErrGroupIDNotFound:
+			return sarama.ErrNoError, nil
+		}
+		for _, blocks := range resp.Blocks {
+			for _, block := range blocks {
+				if block.Err != sarama.ErrNoError {
+					return block.Err, nil
+				} else if block.Offset >= 0 {
+					texts = append(texts, block.Metadata)
+				}
+			}
+		}
+		return resp.Err, nil
+	})
+	return texts, err
+}
+
+func (g *markers) write(ctx context.Context, t *transaction, m sdk.Marker) error {
+	text := fmt.Sprintf(markerForm, m.Generation, m.N)
+	return g.call(ctx, func(b *sarama.Broker) (sarama.KError, error) {
+		resp, err := b.TxnOffsetCommit(&sarama.TxnOffsetCommitRequest{
+			Version: 2, TransactionalID: t.id, GroupID: g.id, ProducerID: t.producer.id, ProducerEpoch: t.producer.epoch,
+			Topics: map[string][]*sarama.PartitionOffsetMetadata{
+				t.anchor: {{Offset: int64(m.N & math.MaxInt64), LeaderEpoch: -1, Metadata: &text}},
+			},
+		})
+		if err != nil {
+			return 0, err
+		}
+		return codeOf(resp.Topics[t.anchor]), nil
+	})
+}
