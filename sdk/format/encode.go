@@ -46,6 +46,17 @@ func (e *RowEncoder) AppendRow(dst []byte, rec arrow.RecordBatch, row int) []byt
 // times are ISO-8601 and binary is base64. NaN and the infinities, for which
 // JSON has no numbers, are the strings "NaN", "Infinity" and "-Infinity".
 func AppendValue(dst []byte, col arrow.Array, row int) []byte {
+	// The commonest cells take no call through an interface.
+	switch a := col.(type) {
+	case *array.String:
+		if a.IsValid(row) {
+			return appendString(dst, a.Value(row))
+		}
+	case *array.Int64:
+		if a.IsValid(row) {
+			return strconv.AppendInt(dst, a.Value(row), 10)
+		}
+	}
 	if col.DataType().ID() == arrow.NULL || col.IsNull(row) {
 		return append(dst, "null"...)
 	}
@@ -56,8 +67,6 @@ func AppendValue(dst []byte, col arrow.Array, row int) []byte {
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), a.Value(row)), '"')
 	case *array.Boolean:
 		return strconv.AppendBool(dst, a.Value(row))
-	case *array.Int64:
-		return strconv.AppendInt(dst, a.Value(row), 10)
 	case *array.Int32:
 		return strconv.AppendInt(dst, int64(a.Value(row)), 10)
 	case *array.Int8, *array.Int16, *array.Uint8, *array.Uint16, *array.Uint32, *array.Uint64:
@@ -194,11 +203,22 @@ func appendFloat(dst []byte, f float64, bits int) []byte {
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)
 }
 
+var needsNoEscape = func() (set [256]bool) {
+	for c := ' '; c < 0x7f; c++ {
+		set[c] = c != '"' && c != '\\'
+	}
+	return set
+}()
+
 // appendString quotes s. Bytes that are not UTF-8 become U+FFFD.
 func appendString(dst []byte, s string) []byte {
 	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	for _, r := range s {
+	plain := 0
+	for plain < len(s) && needsNoEscape[s[plain]] {
+		plain++
+	}
+	dst = append(append(dst, '"'), s[:plain]...)
+	for _, r := range s[plain:] {
 		switch {
 		case r == '"' || r == '\\':
 			dst = append(dst, '\\', byte(r))
