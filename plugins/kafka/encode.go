@@ -94,16 +94,21 @@ type boundRows struct {
 
 func (e *encoder) bind(ctx context.Context, rec arrow.RecordBatch) (b boundRows, err error) {
 	b.count = int(rec.NumRows())
-	if b.key, err = e.bindKey(rec); err != nil {
+	ops, _ := columnOf(rec, "__op").(*array.String)
+	if e.tombstones {
+		b.ops = ops
+	}
+	// A truncation comes alone, with no columns but its stamps.
+	truncation := ops != nil && b.count == 1 && ops.Value(0) == "t"
+	if truncation {
+		b.key = null
+	} else if b.key, err = e.bindKey(rec); err != nil {
 		return b, err
 	}
-	if e.tombstones {
-		b.ops, _ = columnOf(rec, "__op").(*array.String)
-	}
-	switch e.format {
-	case formatAvro:
+	switch {
+	case e.format == formatAvro:
 		b.value, err = e.bindAvro(ctx, rec)
-	case formatRaw:
+	case e.format == formatRaw && !truncation:
 		b.times, _ = columnOf(rec, "timestamp").(*array.Timestamp)
 		value := columnOf(rec, "value")
 		if value == nil {
@@ -146,8 +151,10 @@ func (e *encoder) bindKey(rec arrow.RecordBatch) (cell, error) {
 	case e.format == formatRaw && raw != nil:
 		return bare(raw), nil
 	}
-	return func([]byte, int) []byte { return nil }, nil
+	return null, nil
 }
+
+func null([]byte, int) []byte { return nil }
 
 func object(rec arrow.RecordBatch) cell {
 	rows := format.NewRowEncoder(rec.Schema())
