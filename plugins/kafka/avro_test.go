@@ -4,7 +4,9 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/pem"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/trust"
 	"github.com/runnelhq/runnel/test/testbed"
 	"github.com/runnelhq/runnel/test/testbed/kafkabed"
 )
@@ -101,6 +104,26 @@ func TestWhatAvroCannotHoldIsNamed(t *testing.T) {
 	w := newWriter(t, ordersBroker(t, 1), inAvro(newRegistry(t).URL()))
 	wantFatal(t, w.try(batchOf(t, []arrow.Field{optional("a b", arrow.BinaryTypes.String)}, "{}")), `"a b"`, "SELECT")
 	wantFatal(t, w.try(batchOf(t, []arrow.Field{optional("n", arrow.PrimitiveTypes.Uint64)}, "{}")), `"n"`, "uint64")
+}
+
+func TestRegistryPassesThePolicy(t *testing.T) {
+	b, r := ordersBroker(t, 1), newRegistry(t)
+	addr := strings.TrimPrefix(r.URL(), "http://")
+	w := newWriter(t, b, inAvro(r.URL()))
+	confined, err := sinkFrom(&sdk.Env{Trust: trust.Policy{Confined: true, Deny: []string{addr}}}, b.Addr, inAvro(r.URL()))
+	must(t, err)
+	w.registry = confined.registry
+	wantFatal(t, w.try(idBatch(t, 0, 1)), "--deny-address "+addr)
+}
+
+func TestRegistryOverTLS(t *testing.T) {
+	b, r := ordersBroker(t, 1), newRegistry(t)
+	server := httptest.NewTLSServer(r.Handler())
+	defer server.Close()
+	wantFatal(t, newWriter(t, b, inAvro(server.URL)).try(idBatch(t, 0, 1)), "schema.registry.ssl.ca.location")
+	ca := fileOf(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	newWriter(t, b, inAvro(server.URL, "schema.registry.ssl.ca.location", ca)).deliver(idBatch(t, 0, 1))
+	equal(t, "registered", r.SubjectExists("orders-value"), true)
 }
 
 func TestRegistryFailures(t *testing.T) {

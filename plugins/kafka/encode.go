@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -99,7 +100,8 @@ func (e *encoder) bind(ctx context.Context, rec arrow.RecordBatch) (b boundRows,
 		b.ops = ops
 	}
 	// A truncation comes alone, with no columns but its stamps.
-	truncation := ops != nil && b.count == 1 && ops.Value(0) == "t"
+	truncation := ops != nil && ops.Value(0) == "t" &&
+		!slices.ContainsFunc(rec.Schema().Fields(), func(f arrow.Field) bool { return !strings.HasPrefix(f.Name, "__") })
 	if truncation {
 		b.key = null
 	} else if b.key, err = e.bindKey(rec); err != nil {

@@ -98,6 +98,10 @@ func (p *producer) send(ctx context.Context, load *parcel) error {
 			return err
 		})
 	}
+	if err != nil && p.txn == nil {
+		// A batch may have been written unanswered, and other records under its numbers would pass for a repeat.
+		p.become(-1, -1)
+	}
 	return err
 }
 

@@ -131,6 +131,18 @@ func TestLostAnswersAndElectionsKeepEachRecordOnceAndInOrder(t *testing.T) {
 	})
 }
 
+func TestRecordsAfterAFailureAreNoRepeat(t *testing.T) {
+	cutter, listen := kafkabed.NewCutter(1)
+	b := ordersBroker(t, 1, listen)
+	w := newWriter(t, b, withProperties("default.api.timeout.ms", "30"))
+	w.deliver(idBatch(t, 0, 1))
+	cutter.Lose(1)
+	wantOutage(t, w.checkpoint(idBatch(t, 1, 2)), b.Addr)
+	cutter.Lose(0)
+	w.deliver(idBatch(t, 2, 3))
+	testbed.WantSame(t, "values", valuesIn(t, b, "orders"), ids(0, 3))
+}
+
 func TestSinkOnOtherVersions(t *testing.T) {
 	for name, versions := range map[string]*kversion.Versions{
 		"2.0": kversion.V2_0_0(), "2.3": kversion.V2_3_0(), "2.5": kversion.V2_5_0(), "3.9": kversion.V3_9_0(), "4.0": kversion.V4_0_0(),

@@ -119,7 +119,7 @@ var (
 func batchOf(t testing.TB, fields []arrow.Field, rows ...string) sdk.SinkBatch {
 	t.Helper()
 	text := strings.NewReader("[" + strings.Join(rows, ",") + "]")
-	rec, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), text, array.WithUseNumber())
+	rec, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), text)
 	must(t, err)
 	return sdk.SinkBatch{Batch: sdk.Batch{Dataset: sdk.Dataset{Namespace: "public", Name: "Orders"}, Record: rec}}
 }

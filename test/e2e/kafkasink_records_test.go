@@ -88,6 +88,7 @@ func TestChangesToKafka(t *testing.T) {
 		INSERT INTO t VALUES (1, 'a')`)
 	broker := p.writeKafka(1, obj{"topic": "shop.{dataset}", "keyField": "id", "transactional": true},
 		kfake.AllowAutoTopicCreation(), kfake.DefaultNumPartitions(1))
+	p.spec["datasets"] = obj{"public.big": obj{"topic": "large"}}
 
 	// A record is a whole row, and has no earlier value to keep.
 	refused := p.start("--until-idle")
@@ -104,5 +105,5 @@ func TestChangesToKafka(t *testing.T) {
 	wantTopic(t, broker, "shop.t",
 		`1={"__op":"r","id":1,"v":"a"}`, `1=null`, `2={"__op":"c","id":2,"v":"a"}`, `2=null`, `null={"__op":"t"}`)
 	text := strings.Repeat("x", 10000)
-	wantTopic(t, broker, "shop.big", `1={"__op":"c","f":"NaN","id":1,"v":"`+text+`"}`, `1={"__op":"u","f":"Infinity","id":1,"v":"`+text+`"}`)
+	wantTopic(t, broker, "large", `1={"__op":"c","f":"NaN","id":1,"v":"`+text+`"}`, `1={"__op":"u","f":"Infinity","id":1,"v":"`+text+`"}`)
 }
