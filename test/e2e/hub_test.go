@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/runnelhq/runnel/test/testbed"
 )
 
 const adminPassword = "admin-password-3f9c"
@@ -48,6 +50,7 @@ var listening = regexp.MustCompile(`listening: url=(\S+)`)
 func (h *hub) boot() {
 	h.t.Helper()
 	args := append([]string{"server", "--data-dir", h.dataDir, "--listen", "127.0.0.1:0", "--allow-path", h.input, "--log-level", "debug"}, h.flags...)
+	testbed.Stock(runnel(h.t), h.dataDir)
 	h.process = startCommand(h.t, h.dir, append([]string{"RUNNEL_ADMIN_PASSWORD=" + adminPassword}, h.env...), nil, args...)
 	h.process.awaitLog("listening: ")
 	h.url = listening.FindStringSubmatch(strings.Join(h.process.lines(), ""))[1]

@@ -81,6 +81,7 @@ func TestAThirdPartysPluginIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 	// A node that joins later has only the others to get the binaries from.
 	index.Close()
 	late := c.Add("n4", append([]string{"--roles", "worker"}, n1.Flags...)...)
+	late.Unstocked = true
 	late.Start()
 	for _, version := range []string{"1.2.0", "1.3.0", "1.4.0"} {
 		c.cli(late, 0, "plugins", "remove", "acme@"+version)

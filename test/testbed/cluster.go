@@ -62,6 +62,8 @@ type Node struct {
 	Flags, Env []string
 	// Binary, if set, is run in place of the cluster's.
 	Binary string
+	// Unstocked leaves out [Stock].
+	Unstocked bool
 	// Process is that of the last start.
 	Process *Process
 
@@ -152,6 +154,9 @@ func (n *Node) Launch() {
 		"server", "--data-dir", n.DataDir, "--listen", strings.TrimPrefix(n.URL, "http://"), "--node-id", n.Name,
 		"--cluster-listen", n.listen, "--advertise", n.Address, "--join", strings.Join(join, ","), "--bootstrap-expect", strconv.Itoa(n.Expect),
 	}, opts.Flags, n.Flags)...)
+	if !n.Unstocked {
+		Stock(cmd.Path, n.DataDir)
+	}
 	cmd.Env = Env(slices.Concat([]string{
 		"RUNNEL_JOIN_TOKEN=" + JoinToken, "RUNNEL_MASTER_KEY=" + MasterKey, "RUNNEL_ADMIN_PASSWORD=" + AdminPassword,
 	}, opts.Env, n.Env)...)
