@@ -29,7 +29,7 @@ func (a api) manageRoutes() {
 }
 
 func (a api) start(ctx context.Context, who iam.Principal, in *onFlow[client.StartRequest]) (client.Flow, error) {
-	how := service.StartOptions{Fresh: in.body().Fresh, From: in.body().From, AcceptDuplicates: in.body().AcceptDuplicates}
+	how := service.StartOptions{Fresh: in.body().Fresh, From: in.body().From, AcceptDuplicates: in.body().AcceptDuplicates, RejectUncommitted: in.body().RejectUncommitted}
 	if err := a.hub.StartFlow(ctx, who, in.Name, how); err != nil {
 		return client.Flow{}, err
 	}

@@ -39,6 +39,7 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 	cmd := h.onFlow("start NAME", "Run a saved flow on the server, from where it stopped")
 	cmd.Flags().BoolVar(&req.Fresh, "fresh", false, "forget the flow's positions and start over; the target keeps its rows")
 	cmd.Flags().BoolVar(&req.AcceptDuplicates, "accept-duplicates", false, acceptDuplicatesUsage)
+	cmd.Flags().BoolVar(&req.RejectUncommitted, "reject-uncommitted", false, rejectUncommittedUsage)
 	cmd.Flags().StringVar(&req.From, "from", "", "now or historical: where a flow without positions begins, whatever its spec says")
 	completeWords(cmd, "from", flow.FromNow, flow.FromHistorical)
 	return h.command(cmd, func(ctx context.Context, c *client.Client, args []string) error {
@@ -59,7 +60,10 @@ func startCommand(h *hub, asJSON *bool) *cobra.Command {
 	})
 }
 
-const acceptDuplicatesUsage = "go on from the saved positions into a target that is ahead of them, as after a restore"
+const (
+	acceptDuplicatesUsage  = "go on from the saved positions into a target that is ahead of them, as after a restore"
+	rejectUncommittedUsage = "move the rows of a checkpoint that a transactional sink cannot commit to the rejects, and go on"
+)
 
 func printWarnings(subject string, warnings []string) {
 	for _, warning := range warnings {

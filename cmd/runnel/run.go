@@ -39,6 +39,7 @@ func runCommand(h *hub) *cobra.Command {
 	cmd.Flags().BoolVar(&f.UntilIdle, "until-idle", false, "read what the source holds now, commit and exit")
 	cmd.Flags().BoolVar(&f.Fresh, "fresh", false, "forget the flow's positions and start over; the target keeps its rows")
 	cmd.Flags().BoolVar(&f.AcceptDuplicates, "accept-duplicates", false, acceptDuplicatesUsage)
+	cmd.Flags().BoolVar(&f.RejectUncommitted, "reject-uncommitted", false, rejectUncommittedUsage)
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the final status as the last line of standard output")
 	cmd.Flags().DurationVar(&f.logEvery, "progress-interval", 10*time.Second, "how often to log counts and lag")
 	return cmd

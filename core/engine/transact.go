@@ -2,14 +2,17 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/runnelhq/runnel/core/flow"
 	"github.com/runnelhq/runnel/core/spool"
 	"github.com/runnelhq/runnel/core/state"
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/sdk/format"
 	"github.com/runnelhq/runnel/sdk/host"
 )
 
@@ -83,24 +86,27 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 	defer refusals.discard()
 	// Refusals come one at a time, and none after Prepare has returned.
 	byDataset := map[string]int64{}
-	tx, err := c.sink.Begin(ctx, at, host.Replies{Console: c.opts.Console, Progress: c.noteProgress, Refuse: func(r sdk.Reject) error {
+	refuse := func(r sdk.Reject) error {
 		byDataset[r.Dataset.String()]++
 		return refusals.refused(r)
-	}})
+	}
+	tx, err := c.sink.Begin(ctx, at, host.Replies{Console: c.opts.Console, Progress: c.noteProgress, Refuse: refuse})
 	if tx == nil || err != nil {
 		return err
+	} else if at == c.meter.read().Unwanted {
+		tx = emptied{tx, refuse}
 	}
 	for _, token := range spools {
 		err := spool.Replay(ctx, c.folder(spoolFolder), token, func(rows host.Rows, target *arrow.Schema) error {
 			c.noteProgress()
-			return tx.Write(rows, target)
+			return c.stuck(tx.Write(rows, target))
 		})
 		if err != nil {
 			return err
 		}
 	}
 	if err := tx.Prepare(); err != nil {
-		return err
+		return c.stuck(err)
 	}
 	refused := &state.Refused{Attempt: c.id, N: at.N, Refusals: state.Refusals{Datasets: byDataset}}
 	if refused.Rejects, refused.Counts, err = refusals.seal(ctx); err != nil {
@@ -112,6 +118,41 @@ func (c *committer) transact(ctx context.Context, at sdk.Checkpoint, spools []sd
 		}
 	}
 	return tx.Commit()
+}
+
+// stuck adds the way out to an error that the same rows will meet at every start, whatever the flow's operations become.
+func (c *committer) stuck(err error) error {
+	if !NeedsPerson(err) || errors.Is(err, sdk.ErrAhead) || c.sinkID != flow.SinkID {
+		return err
+	}
+	return fmt.Errorf("%w. The last checkpoint's rows wait for this; if they can never be written, start the flow with --reject-uncommitted", err)
+}
+
+// emptied is a transaction whose rows are all refused in the sink's place. It still moves the marker, so
+// the rows are in the log of rejects only if they are not in the target.
+type emptied struct {
+	Transaction
+	refuse func(sdk.Reject) error
+}
+
+func (e emptied) Write(rows host.Rows, target *arrow.Schema) error {
+	record, err := rows.Record()
+	if err == nil && rows.Event != sdk.NoEvent {
+		err = e.Transaction.Write(host.Rows{Dataset: rows.Dataset, Event: rows.Event, EventTime: rows.EventTime}, target)
+	}
+	if err != nil || record == nil {
+		return err
+	}
+	encoder := format.NewRowEncoder(record.Schema())
+	for i := 0; i < int(rows.Count) && err == nil; i++ {
+		if len(rows.Kinds) == 0 || rows.Kinds[i] != sdk.UpdateBefore {
+			err = e.refuse(sdk.Reject{
+				Dataset: rows.Dataset, Source: rows.Dataset.String(), Payload: asJSON(encoder, rows, record, i),
+				Reason: sdk.ReasonSinkRefused, Error: "its checkpoint could not be committed, and was given up with --reject-uncommitted",
+			})
+		}
+	}
+	return err
 }
 
 // settled follows a transaction that is recorded as committed. before is the pipeline until then.

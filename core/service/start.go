@@ -24,6 +24,8 @@ type StartOptions struct {
 	Fresh bool
 	// AcceptDuplicates goes on from the saved positions into a target that is ahead of them.
 	AcceptDuplicates bool
+	// RejectUncommitted gives up the rows that a transactional sink has yet to commit.
+	RejectUncommitted bool
 	// From, if set, is flow.FromNow or flow.FromHistorical.
 	From string
 }
@@ -207,6 +209,11 @@ func (s *Service) record(ctx context.Context, p *Prepared, f Flow, run state.Run
 	run.Flow, run.Owner, run.Revision, run.Plugins = f.Name, f.Owner, f.Revision, p.versions()
 	if !f.definition.Job {
 		run.JobName = "flow-" + f.Name
+	}
+	if how.RejectUncommitted {
+		if run.Unwanted = f.pipeline.Staged; len(f.pipeline.Uncommitted) == 0 || !f.Shape.Sink.Spooled || how.Fresh || p.Spec.Fresh || f.definition.Discard {
+			return nil, fieldErrorf("rejectUncommitted", "flow %s has no rows that wait for a transactional sink, or starts over; leave this out", f.Name)
+		}
 	}
 	var before []string
 	if f.Run.Revision == f.Revision {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/runnelhq/runnel/core/checkpoint"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 // The statuses of a run.
@@ -40,6 +41,9 @@ type Run struct {
 	Fresh string `json:"fresh,omitempty"`
 	// AcceptDuplicates lets it go on into a target that is ahead.
 	AcceptDuplicates bool `json:"acceptDuplicates,omitempty"`
+
+	// Unwanted, if set, is an uncommitted checkpoint whose rows go to the rejects.
+	Unwanted sdk.Checkpoint `json:"unwanted,omitzero"`
 
 	// Plugins has the version of each of its plugins that is in the lock. Only a rollout changes that.
 	Plugins map[string]string `json:"plugins,omitempty"`

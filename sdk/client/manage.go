@@ -9,9 +9,10 @@ import (
 
 // StartRequest says how a flow starts this time.
 type StartRequest struct {
-	Fresh            bool   `json:"fresh,omitempty" doc:"Forget the positions and start over. The target keeps its rows."`
-	AcceptDuplicates bool   `json:"acceptDuplicates,omitempty" doc:"Go on from the saved positions into a target that is ahead of them, as after a restore."`
-	From             string `json:"from,omitempty" enum:"now,historical" doc:"Where a flow without positions begins, whatever its spec says."`
+	Fresh             bool   `json:"fresh,omitempty" doc:"Forget the positions and start over. The target keeps its rows."`
+	AcceptDuplicates  bool   `json:"acceptDuplicates,omitempty" doc:"Go on from the saved positions into a target that is ahead of them, as after a restore."`
+	RejectUncommitted bool   `json:"rejectUncommitted,omitempty" doc:"Move the rows that a transactional sink cannot commit to the rejects."`
+	From              string `json:"from,omitempty" enum:"now,historical" doc:"Where a flow without positions begins, whatever its spec says."`
 }
 
 // Start runs a flow, and returns once the run is recorded.
