@@ -13,6 +13,7 @@ const (
 	inferredKey = "runnel.inferred"
 	ignoredKey  = "runnel.ignored"
 	pinnedKey   = "runnel.pinned"
+	jsonKey     = "runnel.json"
 	// keyKey holds a column's place in the key, from 1.
 	keyKey = "runnel.key"
 )
@@ -78,6 +79,12 @@ func Pin(f arrow.Field) arrow.Field { return mark(f, pinnedKey) }
 
 // IsPinned reports whether f was marked by [Pin].
 func IsPinned(f arrow.Field) bool { return f.Metadata.FindKey(pinnedKey) >= 0 }
+
+// MarkJSON says that a target's text column takes structs, lists and maps too, as their JSON.
+func MarkJSON(f arrow.Field) arrow.Field { return mark(f, jsonKey) }
+
+// TakesJSON reports whether f was marked by [MarkJSON].
+func TakesJSON(f arrow.Field) bool { return f.Metadata.FindKey(jsonKey) >= 0 }
 
 func mark(f arrow.Field, key string) arrow.Field {
 	marks := map[string]string{key: "true"}

@@ -18,15 +18,20 @@ const (
 )
 
 // adoptAt gives the field at path the target's type, if it is inferred.
-func (rule fit) adoptAt(fields []arrow.Field, path []string, target arrow.DataType) {
+func (rule fit) adoptAt(fields []arrow.Field, path []string, target arrow.Field, read bool) {
 	for i, f := range fields {
 		switch {
 		case f.Name != path[0] || !sdk.IsInferred(f):
+		case len(path) == 1 && sdk.TakesJSON(target):
+			if !read || !isNull(f.Type) && !arrow.IsNested(f.Type.ID()) {
+				f.Type = target.Type
+				fields[i] = sdk.MarkJSON(f)
+			}
 		case len(path) == 1:
-			fields[i].Type = rule.adopt(f.Type, target)
+			fields[i].Type = rule.adopt(f.Type, target.Type)
 		case f.Type.ID() == arrow.STRUCT:
 			children := childrenOf(f.Type)
-			rule.adoptAt(children, path[1:], target)
+			rule.adoptAt(children, path[1:], target, read)
 			fields[i].Type = arrow.StructOf(children...)
 		}
 	}

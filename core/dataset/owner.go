@@ -147,8 +147,11 @@ func (o *Owner) input(rule fit) (*arrow.Schema, operator.Lineage, error) {
 	fields := slices.Clone(o.seen)
 	if o.target.Schema != nil {
 		for _, column := range o.target.Schema.Fields() {
-			if path, ok := lineage.Copies[column.Name]; ok {
-				rule.adoptAt(fields, path, column.Type)
+			path, ok := lineage.Copies[column.Name]
+			// An expression may need the parts of a value that the target keeps as JSON.
+			isRead := func(read []string) bool { return len(read) >= len(path) && slices.Equal(read[:len(path)], path) }
+			if ok {
+				rule.adoptAt(fields, path, column, slices.ContainsFunc(lineage.Reads, isRead))
 			}
 		}
 	}

@@ -30,6 +30,7 @@ func usesOf(lineage operator.Lineage, target *arrow.Schema) *uses {
 		if target == nil {
 			u.whole = true
 		} else if found, ok := target.FieldsByName(column); ok {
+			u.whole = u.whole || sdk.TakesJSON(found[0])
 			u.copies = append(u.copies, found[0].Type)
 		} else {
 			u.copies = append(u.copies, nil)

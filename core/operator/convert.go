@@ -2,6 +2,7 @@ package operator
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"math"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/runnelhq/runnel/core/sql/vector"
+	"github.com/runnelhq/runnel/sdk/format"
 )
 
 // A conversion changes a column's type and fails each row whose value would
@@ -109,6 +111,22 @@ func toText(from arrow.DataType) conversion {
 		return formatMicros("2006-01-02T15:04:05.999999")
 	}
 	return conversion{}
+}
+
+// toJSON gives each value's JSON or, where that is a string such as a UUID's, its text.
+func toJSON(a arrow.Array, _ vector.Scope) (arrow.Array, error) {
+	b := array.NewStringBuilder(memory.NewGoAllocator())
+	var text []byte
+	for row := range a.Len() {
+		if text = format.AppendValue(text[:0], a, row); a.IsNull(row) {
+			b.AppendNull()
+		} else if plain := ""; text[0] == '"' && json.Unmarshal(text, &plain) == nil {
+			b.Append(plain)
+		} else {
+			b.BinaryBuilder.Append(text)
+		}
+	}
+	return b.NewArray(), nil
 }
 
 func formatMicros(layout string) conversion {

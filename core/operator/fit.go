@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/runnelhq/runnel/core/sql/vector"
+	"github.com/runnelhq/runnel/sdk"
 )
 
 // Into returns a chain with a last stage that fits c's output to target, by
@@ -87,6 +88,8 @@ func fitField(path string, from, to arrow.Field) (*fitter, error) {
 		err = f.planStruct(path, to.Type.(*arrow.StructType))
 	case (id == arrow.LIST || id == arrow.MAP) && to.Type.ID() == id:
 		err = f.planList(path, to.Type.(arrow.ListLikeType))
+	case sdk.TakesJSON(to) && vector.KindOf(from.Type) == vector.Other:
+		f.field.Type, f.changes, f.convert = arrow.BinaryTypes.String, true, toJSON
 	case !arrow.TypeEqual(from.Type, to.Type):
 		err = f.planScalar(path, to.Type)
 	}
