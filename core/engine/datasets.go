@@ -76,7 +76,7 @@ func (s *statuses) written(d sdk.Dataset) {
 // and reports whether the dataset must be reloaded.
 func (s *statuses) compare(recipe operator.Recipe, target sdk.Target) (reload bool) {
 	before, digest := s.restored.Datasets.Get(recipe.Dataset), recipe.Digest()
-	marked := s.sink.Evolves() && s.sink.Planned().SinkKind == sdk.Staging
+	marked := s.sink.Evolves() && s.sink.Planned().SinkKind != sdk.Plain
 	lost := marked && before.Written && target.Marker == sdk.Marker{}
 	s.update(recipe.Dataset, func(d *checkpoint.Dataset) {
 		reloadable := recipe.Changes && recipe.Keyed != nil && s.shape.Source.Reloads
