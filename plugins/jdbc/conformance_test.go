@@ -1,0 +1,52 @@
+package jdbc
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/runnelhq/runnel/conformance"
+	"github.com/runnelhq/runnel/test/testbed"
+)
+
+func (s *server) testConformance(t *testing.T) {
+	binary := conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-jdbc")
+	// An append shares its transactions with a keyed write, so only a soak repeats every case for it.
+	appends := "sink/(rows|types|empty|huge|schema-change|invisible|repeated-commit|scan)$"
+	if testbed.Soaking() {
+		appends = ""
+	}
+	for mode, cases := range map[string]string{"cdc": "", "append": appends} {
+		t.Run(mode, func(t *testing.T) {
+			report := conformance.Test(t, conformance.Suite{Binary: binary, Run: cases, Seed: testbed.Seed(t), Patience: testbed.Patience, Sink: &conformance.Sink{
+				Setup: func(_ context.Context, d conformance.Dataset) (_ conformance.Settings, err error) {
+					// The sink makes the table for the types. It would not add the columns that other cases bring later.
+					if d.Schema.NumFields() == 3 {
+						text, key := "text", ""
+						if s.is("mysql", "mariadb") {
+							text = "longtext"
+						}
+						if mode == "cdc" {
+							key = "PRIMARY KEY"
+						}
+						_, err = s.run(`CREATE TABLE ` + d.Name + ` (id bigint ` + key + `, "key" text, "text" ` + text + `, added text, amount bigint)`)
+					}
+					return conformance.Settings{"url": s.url, "tableName": d.Name, "mode": mode}, err
+				},
+				Read: func(_ context.Context, d conformance.Dataset) (rows []json.RawMessage, err error) {
+					out, err := s.asJSON(d.Name)
+					for line := range strings.Lines(out) {
+						rows = append(rows, json.RawMessage(line))
+					}
+					return rows, err
+				},
+			}})
+			for _, name := range report.With(conformance.NotChecked) {
+				if name != "sink/previous-version" {
+					t.Errorf("%s was not checked", name)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,127 @@
+// Package sqldb is one SQL layer over PostgreSQL, MySQL and MariaDB, SQLite, SQL Server
+// and Oracle. It knows tables, rows and transactions, and nothing of flows. What differs
+// between the databases is in each one's dialect.
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/runnelhq/runnel/sdk"
+)
+
+const (
+	connectTimeout = 15 * time.Second
+	// A server ends a session that is silent for a minute, so that a frozen process
+	// gives up its locks. An idle connection is closed well before that.
+	idleTime = 30 * time.Second
+)
+
+// DB is a database. It connects when it is first used.
+type DB struct {
+	address Address
+	*dialect
+	pool *sql.DB
+}
+
+// Open does no I/O.
+func Open(a Address) *DB {
+	return OpenWith(a, func() (driver.Connector, error) { return a.dialect.connector(a) })
+}
+
+// OpenWith is [Open] through another driver than the address's own.
+func OpenWith(a Address, connect func() (driver.Connector, error)) *DB {
+	pool := sql.OpenDB(connector{connect, a.dialect.session})
+	pool.SetConnMaxIdleTime(idleTime)
+	return &DB{address: a, dialect: a.dialect, pool: pool}
+}
+
+// connector makes the driver's own only when it is needed, since that reads files.
+type connector struct {
+	connect func() (driver.Connector, error)
+	session []string
+}
+
+func (connector) Driver() driver.Driver { return nil }
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	own, err := c.connect()
+	if err != nil {
+		return nil, sdk.Fatalf("the connection settings are wrong: %w", err)
+	}
+	conn, err := own.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, statement := range c.session {
+		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
+			return nil, errors.Join(err, conn.Close())
+		}
+	}
+	return conn, nil
+}
+
+// Close ends the idle connections.
+func (db *DB) Close() error { return db.pool.Close() }
+
+// Ping reaches the database and signs in. It makes no file.
+func (db *DB) Ping(ctx context.Context) error {
+	if absent, err := db.address.absent(); absent || err != nil {
+		return err
+	}
+	_, err := db.hasTable(ctx, Name{Table: "runnel"})
+	return err
+}
+
+// Tables lists the tables that the user can see.
+func (db *DB) Tables(ctx context.Context) (found []sdk.Dataset, err error) {
+	if absent, err := db.address.absent(); absent || err != nil {
+		return nil, err
+	}
+	var schema sql.NullString
+	var name string
+	err = each(ctx, db.pool, db.listTables, nil, []any{&schema, &name}, func() {
+		found = append(found, sdk.Dataset{Namespace: schema.String, Name: name})
+	})
+	return found, db.explain("list tables", err)
+}
+
+// A querier is a pool, or a transaction's connection.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// each scans every row of a query into the same places.
+func each(ctx context.Context, q querier, query string, args, into []any, row func()) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return err
+		}
+		row()
+	}
+	return rows.Err()
+}
+
+// explain says what failed, and makes the error fatal if only a person can cure it.
+func (db *DB) explain(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	switch db.classify(err) {
+	case signIn:
+		return sdk.Fatalf("%s: %w; check url, username and password", db.name, err)
+	case needsPerson, badRow:
+		return sdk.Fatalf("%s: %s: %w", db.name, doing, err)
+	}
+	return fmt.Errorf("%s: %s: %w", db.name, doing, err)
+}

@@ -1,0 +1,187 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/runnelhq/runnel/internal/pgclient"
+)
+
+// pgTable is the table that $1 and $2 name.
+const pgTable = `pg_catalog.to_regclass(CASE $1::text WHEN '' THEN '' ELSE quote_ident($1) || '.' END || quote_ident($2))`
+
+var postgres = &dialect{
+	name: "PostgreSQL", port: "5432",
+	parameters: parametersOf(`application_name applicationname=application_name channel_binding channelbinding=channel_binding
+		connect_timeout connecttimeout=connect_timeout currentschema=search_path dbname host options password port search_path
+		ssl sslcert sslkey sslmode sslnegotiation sslpassword sslrootcert sslsni target_session_attrs user`),
+	connector: pgConnector,
+	classify:  pgClassify,
+	session:   []string{`SET DateStyle = ISO; SET IntervalStyle = iso_8601; SET TimeZone = UTC; SET extra_float_digits = 3; SET bytea_output = hex`},
+	// A deferred constraint would fail the commit, where no row can be refused. A commit that
+	// is not on disk could be lost after the source has been told to forget its rows.
+	begin: []string{`SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL TimeZone = UTC;
+		SET LOCAL lock_timeout = '20s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
+		SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`},
+
+	quote: doubleQuote, fold: strings.ToLower, longestName: 63,
+
+	listTables: `SELECT n.nspname, c.relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' ORDER BY 1, 2`,
+	listColumns: `WITH RECURSIVE c AS (
+			SELECT attnum, atttypid AS type, atttypmod AS mod FROM pg_catalog.pg_attribute WHERE attrelid = ` + pgTable + ` AND attnum > 0 AND NOT attisdropped
+			UNION ALL SELECT attnum, typbasetype, typtypmod FROM c JOIN pg_catalog.pg_type t ON t.oid = type AND typtype = 'd')
+		SELECT attname, format_type(atttypid, atttypmod), CASE typtype WHEN 'e' THEN 'text' ELSE format_type(type, mod) END,
+			attgenerated <> '', attidentity <> ''
+		FROM c JOIN pg_catalog.pg_type t ON t.oid = type AND typtype <> 'd'
+		JOIN pg_catalog.pg_attribute a ON attrelid = ` + pgTable + ` AND a.attnum = c.attnum ORDER BY c.attnum`,
+	listUniques: `SELECT indexrelid::text, CASE WHEN indpred IS NULL AND indimmediate AND indisvalid THEN attname END
+		FROM pg_catalog.pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) n
+		LEFT JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum = indkey[n] WHERE indrelid = ` + pgTable + ` AND indisunique`,
+	inspect: func(ctx context.Context, q querier, t *Table) error {
+		// COPY passes over rules, and is not allowed under row security.
+		const query = `SELECT relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules, has_database_privilege(current_database(), 'TEMP')
+			FROM pg_catalog.pg_class WHERE oid = ` + pgTable
+		return each(ctx, q, query, []any{t.Name.Schema, t.Name.Table}, []any{&t.copies, &t.stages}, func() {})
+	},
+	hold: "LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE",
+
+	kinds: map[string]kind{
+		"boolean": kindBool, "smallint": kindInt, "integer": kindInt, "bigint": kindLong, "real": kindFloat, "double precision": kindDouble,
+		"numeric": kindDecimal, "text": kindText, "character varying": kindText, "character": kindText, "bpchar": kindText,
+		"json": kindJSON, "jsonb": kindJSON, "uuid": kindUUID, "bytea": kindBinary, "date": kindDate, "time without time zone": kindTime,
+		"timestamp without time zone": kindTimestamp, "timestamp with time zone": kindInstant,
+	},
+	types: map[kind]string{
+		kindBool: "boolean", kindInt: "integer", kindLong: "bigint", kindFloat: "real", kindDouble: "double precision",
+		kindDecimal: "numeric(%d,%d)", kindText: "text", kindJSON: "jsonb", kindUUID: "uuid", kindBinary: "bytea",
+		kindDate: "date", kindTime: "time", kindTimestamp: "timestamp", kindInstant: "timestamptz",
+	},
+	arrays: true,
+
+	parameter: func(n int, _ *Column) string { return "$" + strconv.Itoa(n) },
+	encode:    pgEncode,
+	zone:      "+00", anyYear: true, anyFloat: true, mostValues: 65535,
+
+	insert: func(r Rows, rows [][]string) string { return pgInsert(r) + valuesOf(rows) },
+	upsert: func(r Rows, rows [][]string) string {
+		return pgInsert(r) + valuesOf(rows) + r.onConflict(r.besideKey())
+	},
+	bulk: pgBulk,
+
+	savepoint: "SAVEPOINT runnel", undo: "ROLLBACK TO SAVEPOINT runnel", release: "RELEASE SAVEPOINT runnel",
+	read: func(c *Column) string {
+		if c.list {
+			return "to_json(" + c.quoted + "::text[])::text"
+		}
+		return c.quoted
+	},
+	limit: " LIMIT %d",
+}
+
+func pgInsert(r Rows) string { return "INSERT " + r.into() + "OVERRIDING SYSTEM VALUE " }
+
+var settingEscaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+
+func pgConnector(a Address) (driver.Connector, error) {
+	// The empty ones override defaults that name files in the home folder.
+	settings := map[string]string{
+		"passfile": "", "sslcert": "", "sslkey": "", "sslrootcert": "", "application_name": "runnel",
+		"connect_timeout": fmt.Sprint(connectTimeout.Seconds()),
+	}
+	if strings.Contains(a.Settings["host"], ",") {
+		settings["target_session_attrs"] = "primary"
+	}
+	maps.Copy(settings, a.Settings)
+	if ssl, given := settings["ssl"]; given && ssl != "false" {
+		settings["sslmode"] = cmp.Or(settings["sslmode"], "verify-full")
+	}
+	config, err := pgclient.Config(settings, a.Trust, a.Proxy, func(settings map[string]string) (*pgx.ConnConfig, error) {
+		var text string
+		for name, value := range settings {
+			// pgx quotes the text in its errors.
+			if !slices.Contains([]string{"password", "sslpassword", "ssl"}, name) {
+				text += name + "='" + settingEscaper.Replace(value) + "' "
+			}
+		}
+		var options pgx.ParseConfigOptions
+		options.GetSSLPassword = func(context.Context) string { return a.Settings["sslpassword"] }
+		return pgx.ParseConfigWithOptions(text, options)
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Password, config.RuntimeParams["client_encoding"] = a.Settings["password"], "UTF8"
+	// Every value goes as text of no stated type, which any column can take.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	return stdlib.GetConnector(*config), nil
+}
+
+func pgClassify(err error) fault {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || len(e.Code) != 5 {
+		return outage
+	}
+	switch class := e.Code[:2]; {
+	case e.Code == "22P03" || e.Code == "22P04": // the fault is in a COPY's format
+		return needsPerson
+	// Beside bad values: one key twice in a statement, a value too large for its index, and a trigger's RAISE.
+	case class == "22" || class == "23" || class == "44" || e.Code == "21000" || e.Code == "54000" || e.Code == "P0001":
+		return badRow
+	case class == "28" || class == "3D":
+		return signIn
+	case class == "42" || class == "3F" || class == "0A" || class == "54":
+		return needsPerson
+	}
+	return outage
+}
+
+var errNUL = errors.New("PostgreSQL cannot store the NUL character that the text holds")
+
+func (c *Column) checkNUL(text string) error {
+	if strings.IndexByte(text, 0) >= 0 || c.base == "jsonb" && strings.Contains(text, `\u0000`) && strings.Contains(strings.ReplaceAll(text, `\\`, ""), `\u0000`) {
+		return errNUL
+	}
+	return nil
+}
+
+func pgEncode(c *Column, value any) (any, error) {
+	switch v := value.(type) {
+	case string:
+		return v, c.checkNUL(v)
+	case []byte:
+		return `\x` + hex.EncodeToString(v), nil
+	}
+	return fmt.Sprint(value), nil
+}
+
+var elementEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// array writes a list as PostgreSQL reads an array.
+func (d *dialect) array(c *Column, lists *array.List, row int) (any, error) {
+	var elements []string
+	for i, end := lists.ValueOffsets(row); i < end; i++ {
+		value, err := d.value(c, lists.ListValues(), int(i))
+		if err != nil {
+			return nil, err
+		} else if text, ok := value.(string); ok {
+			elements = append(elements, `"`+elementEscaper.Replace(text)+`"`)
+		} else {
+			elements = append(elements, "NULL")
+		}
+	}
+	return "{" + strings.Join(elements, ",") + "}", nil
+}

@@ -1,0 +1,185 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The calls of this file take some of a record's rows, by their numbers. They belong
+// within [Tx.Try], which classes their errors.
+
+const (
+	// statementBytes is the size at which a statement takes no more rows.
+	statementBytes = 1 << 20
+	// mostRows is SQL Server's limit for VALUES, and enough anywhere.
+	mostRows = 1000
+	// mostTerms keeps a chain of ORs within what databases parse and plan well.
+	mostTerms = 200
+)
+
+// Insert adds rows.
+func (tx *Tx) Insert(ctx context.Context, r Rows, picked []int) error {
+	if done, err := tx.inBulk(ctx, r, picked, false); done {
+		return err
+	}
+	return tx.inStatements(ctx, r, r.columns, picked, mostRows, func(rows [][]string) string { return tx.db.insert(r, rows) })
+}
+
+// Upsert adds rows of different keys, or sets their columns where the key exists.
+func (tx *Tx) Upsert(ctx context.Context, r Rows, picked []int) error {
+	if done, err := tx.inBulk(ctx, r, picked, true); done {
+		return err
+	}
+	if tx.db.cannotUpsert == nil || !tx.db.cannotUpsert(r, len(picked)) {
+		return tx.inStatements(ctx, r, r.columns, picked, mostRows, func(rows [][]string) string { return tx.db.upsert(r, rows) })
+	}
+	for _, row := range picked {
+		if err := tx.Update(ctx, r, row, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) inBulk(ctx context.Context, r Rows, picked []int, upsert bool) (done bool, err error) {
+	if tx.db.bulk == nil {
+		return false, nil
+	}
+	return tx.db.bulk(ctx, tx, r, picked, upsert)
+}
+
+// Delete removes the rows that have these rows' keys.
+func (tx *Tx) Delete(ctx context.Context, r Rows, picked []int) error {
+	return tx.inStatements(ctx, r, r.key, picked, mostTerms, func(rows [][]string) string {
+		where := "DELETE FROM " + r.table.quoted + " WHERE "
+		if len(r.key) == 1 {
+			return where + r.key[0].quoted + " IN (" + strings.Join(slices.Concat(rows...), ", ") + ")"
+		}
+		terms := make([]string, len(rows))
+		for i, row := range rows {
+			terms[i] = "(" + equations(r.key, row, " AND ") + ")"
+		}
+		return where + strings.Join(terms, " OR ")
+	})
+}
+
+// Update sets the columns of the row that has old's key to row's values, and so leaves
+// its other columns as they are. If there is no such row, it inserts one.
+func (tx *Tx) Update(ctx context.Context, r Rows, old, row int) error {
+	set := r.besideKey()
+	if old != row {
+		set = r.columns
+	}
+	if old != row {
+		// The database may take the two keys for one, as when they differ in case.
+		s := statement{Rows: r}
+		text := "DELETE FROM " + r.table.quoted + " WHERE " + s.equal(r.key, row, " AND ") + " AND NOT (" + s.equal(r.key, old, " AND ") + ")"
+		if _, err := s.run(ctx, tx, text); err != nil {
+			return err
+		}
+	}
+	if len(set) > 0 {
+		s := statement{Rows: r}
+		changed, err := s.run(ctx, tx, "UPDATE "+r.table.quoted+" SET "+s.equal(set, row, ", ")+" WHERE "+s.equal(r.key, old, " AND "))
+		if err != nil || changed > 0 && !tx.db.miscounts {
+			return err
+		}
+	}
+	// A trigger may have hidden the update.
+	s := statement{Rows: r}
+	where := s.equal(r.key, row, " AND ")
+	if s.err != nil {
+		return s.err
+	} else if found, err := tx.finds(ctx, r.table, where, s.values); found || err != nil {
+		return err
+	}
+	return tx.Insert(ctx, r, []int{row})
+}
+
+// A statement gathers the values that its text has places for.
+type statement struct {
+	Rows
+	values []any
+	size   int
+	err    error
+}
+
+func (s *statement) add(columns []*Column, row int) {
+	values, size, err := s.appendValues(s.values, columns, row)
+	if err == nil && s.table.largestRow > 0 && size > s.table.largestRow {
+		err = misfit{columns[0], fmt.Errorf("its row has %d bytes, more than the server's max_allowed_packet", size)}
+	}
+	if err != nil {
+		s.err = err
+		return
+	}
+	s.values, s.size = values, s.size+size
+}
+
+func (s *statement) equal(columns []*Column, row int, between string) string {
+	places := s.table.dialect.places(columns, len(s.values))
+	s.add(columns, row)
+	return equations(columns, places, between)
+}
+
+func (s *statement) run(ctx context.Context, tx *Tx, text string) (changed int64, err error) {
+	if s.err != nil {
+		return 0, s.err
+	}
+	result, err := tx.exec(ctx, text, s.values)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (d *dialect) places(columns []*Column, before int) []string {
+	places := make([]string, len(columns))
+	for i, c := range columns {
+		places[i] = d.parameter(before+i+1, c)
+	}
+	return places
+}
+
+func equations(columns []*Column, places []string, between string) string {
+	parts := make([]string, len(columns))
+	for i, c := range columns {
+		parts[i] = c.quoted + " = " + places[i]
+	}
+	return strings.Join(parts, between)
+}
+
+// inStatements sends some columns of rows, in as few statements as the limits allow.
+func (tx *Tx) inStatements(ctx context.Context, r Rows, columns []*Column, picked []int, most int, write func(rows [][]string) string) error {
+	d := tx.db.dialect
+	if most = max(1, min(most, d.mostValues/len(columns))); tx.MostRows > 0 {
+		most = min(most, tx.MostRows)
+	}
+	texts := map[int]string{}
+	for len(picked) > 0 {
+		s, n := statement{Rows: r}, 0
+		for ; n < min(most, len(picked)) && s.err == nil; n++ {
+			before := s
+			if s.add(columns, picked[n]); n > 0 && s.size > statementBytes {
+				s = before
+				break
+			}
+		}
+		if picked = picked[n:]; d.asArrays != nil && n > 1 && s.err == nil {
+			s.values, n = d.asArrays(s.values, len(columns)), 1
+		}
+		if texts[n] == "" {
+			rows := make([][]string, n)
+			for i := range rows {
+				rows[i] = d.places(columns, i*len(columns))
+			}
+			texts[n] = write(rows)
+		}
+		if _, err := s.run(ctx, tx, texts[n]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
