@@ -2,6 +2,7 @@ package flow
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/runnelhq/runnel/sdk"
@@ -48,6 +49,9 @@ func ConnectionTypeOf(plugin string) string { return cmp.Or(connectionOfPlugin[p
 // ConnectionTypes are known before their plugins are installed.
 var ConnectionTypes = []string{"elasticsearch", "http", "jdbc", "kafka", "neorunbase", "s3"}
 
+// sqlSchemes are those whose connections the SQL sink tests. Any other has a change source of its name.
+var sqlSchemes = []string{"mariadb", "mysql", "oracle", "sqlite", "sqlserver"}
+
 // pluginOfConnection returns the plugin that knows a connection's properties.
 func pluginOfConnection(kind, url string) string {
 	switch kind {
@@ -57,6 +61,9 @@ func pluginOfConnection(kind, url string) string {
 		kind = "postgres"
 		if scheme, _, ok := strings.Cut(strings.TrimPrefix(url, "jdbc:"), ":"); ok && sdk.ValidName(scheme) {
 			kind = scheme
+		}
+		if slices.Contains(sqlSchemes, kind) {
+			return "jdbc"
 		}
 	}
 	return cmp.Or(pluginOfType[kind], kind)
