@@ -89,7 +89,7 @@ func mysqlServer(my *testbed.MySQLServer) *server {
 	}
 	s.asJSON = func(table string) (string, error) {
 		return s.objects(table, "SELECT column_name, data_type FROM information_schema.columns WHERE table_schema = 'test' AND table_name = '"+table+"'",
-			map[string]string{"longblob": `CONCAT('\x', HEX(@))`, "float": "@ + 0e0", "decimal": "CAST(@ AS CHAR)"})
+			map[string]string{"longblob": `CONCAT('\x', HEX(@))`, "longtext": "CONVERT(@ USING utf8mb4)", "float": "@ + 0e0", "decimal": "CAST(@ AS CHAR)"})
 	}
 	return s
 }

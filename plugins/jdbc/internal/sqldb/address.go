@@ -26,11 +26,12 @@ type Address struct {
 
 var dialects = map[string]*dialect{
 	"postgres": postgres, "postgresql": postgres, "mysql": mysqlFamily, "mariadb": mysqlFamily, "sqlite": sqliteFile,
+	"sqlserver": sqlServer, "oracle": oracle,
 }
 
 // No error quotes the URL, since any part of a mistyped one may be the password.
 var (
-	errScheme = errors.New("must start with postgres://, mysql://, mariadb:// or sqlite:///, or be a jdbc: URL for one of them")
+	errScheme = errors.New("must start with postgres://, mysql://, mariadb://, sqlite:///, sqlserver:// or oracle://, or be a jdbc: URL for one of them")
 	errEscape = errors.New("has a % that starts no escape: write it as %25")
 	errHost   = errors.New("has no valid host:port; in a user name or password, write / as %2F and ? as %3F")
 )
@@ -43,11 +44,18 @@ func ParseURL(text string) (Address, error) {
 	if a.dialect == nil {
 		return a, errScheme
 	}
+	if a.dialect == sqlServer && jdbc {
+		return a, a.setSQLServer(rest, jdbc)
+	}
 	rest, query, _ := strings.Cut(rest, "?")
 	var err error
 	switch {
 	case a.IsFile():
 		err = a.setFile(rest, jdbc)
+	case a.dialect == sqlServer:
+		err = a.setSQLServer(rest, jdbc)
+	case a.dialect == oracle && jdbc:
+		err = a.setThin(rest)
 	default:
 		err = a.setServer(rest)
 	}

@@ -55,7 +55,7 @@ type Column struct {
 	kind           kind
 	list           bool
 	identity       bool
-	// precision is zero for a decimal without bounds. A time's scale is the digits of its fraction.
+	// precision is zero without bounds, and a text's is its length. A time's scale is the digits of its fraction.
 	precision, scale int
 }
 

@@ -73,8 +73,12 @@ func (db *DB) Ping(ctx context.Context) error {
 	if absent, err := db.address.absent(); absent || err != nil {
 		return err
 	}
-	_, err := db.hasTable(ctx, Name{Table: "runnel"})
-	return err
+	// A file that is no database shows only when it is read.
+	rows, err := db.pool.QueryContext(ctx, db.listColumns, "", "runnel")
+	if err == nil {
+		err = rows.Close()
+	}
+	return db.explain("connect", err)
 }
 
 // Tables lists the tables that the user can see.

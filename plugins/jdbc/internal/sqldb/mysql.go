@@ -167,7 +167,8 @@ func myClassify(err error) fault {
 	switch class := string(e.SQLState[:2]); {
 	case class == "22" || class == "23" || class == "45" || slices.Contains(myBadRows, e.Number):
 		return badRow
-	case class == "28" || e.Number == 1044 || e.Number == 1049 || e.Number == 1130:
+	// For a user that it does not know, MySQL may pretend to lack a plugin.
+	case class == "28" || slices.Contains([]uint16{1044, 1049, 1130, 1524}, e.Number):
 		return signIn
 	case class == "42" || class == "0A" || e.Number == 1665: // binlog_format is STATEMENT
 		return needsPerson

@@ -23,6 +23,8 @@ type Table struct {
 	uniques [][]*Column
 	// copies and stages say that PostgreSQL would take a COPY, and a temporary table.
 	copies, stages bool
+	// oneByOne says that a statement takes one row.
+	oneByOne bool
 	// largestRow, if not zero, is how many bytes one statement may carry.
 	largestRow int
 }

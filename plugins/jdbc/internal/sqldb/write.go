@@ -154,7 +154,9 @@ func equations(columns []*Column, places []string, between string) string {
 // inStatements sends some columns of rows, in as few statements as the limits allow.
 func (tx *Tx) inStatements(ctx context.Context, r Rows, columns []*Column, picked []int, most int, write func(rows [][]string) string) error {
 	d := tx.db.dialect
-	if most = max(1, min(most, d.mostValues/len(columns))); tx.MostRows > 0 {
+	if most = max(1, min(most, d.mostValues/len(columns))); r.table.oneByOne {
+		most = 1
+	} else if tx.MostRows > 0 {
 		most = min(most, tx.MostRows)
 	}
 	texts := map[int]string{}
