@@ -13,11 +13,13 @@ import (
 func (s *server) testConformance(t *testing.T) {
 	binary := conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-jdbc")
 	// An append shares its transactions with a keyed write, so only a soak repeats every case for it.
-	appends := "sink/(rows|types|empty|huge|schema-change|invisible|repeated-commit|scan)$"
+	modes := map[string]string{"cdc": "", "append": "sink/(rows|types|huge|schema-change)$"}
 	if testbed.Soaking() {
-		appends = ""
+		modes["append"] = ""
+	} else if s.is("mysql") {
+		modes["cdc"] = "/[^b]|/bad" // back-pressure is slow, and MariaDB's measures the same code
 	}
-	for mode, cases := range map[string]string{"cdc": "", "append": appends} {
+	for mode, cases := range modes {
 		t.Run(mode, func(t *testing.T) {
 			report := conformance.Test(t, conformance.Suite{Binary: binary, Run: cases, Seed: testbed.Seed(t), Patience: testbed.Patience, Sink: &conformance.Sink{
 				Setup: func(_ context.Context, d conformance.Dataset) (_ conformance.Settings, err error) {

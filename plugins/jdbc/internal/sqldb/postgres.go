@@ -136,7 +136,11 @@ func pgClassify(err error) fault {
 		return outage
 	}
 	switch class := e.Code[:2]; {
-	case e.Code == "22P03" || e.Code == "22P04": // the fault is in a COPY's format
+	// These have the codes of bad values, but no row is to blame: transaction ids or a
+	// sequence have run out, or a COPY's format is wrong.
+	case strings.HasPrefix(e.Routine, "GetNew"):
+		return outage
+	case e.Code == "2200H" || e.Code == "22P03" || e.Code == "22P04":
 		return needsPerson
 	// Beside bad values: one key twice in a statement, a value too large for its index, and a trigger's RAISE.
 	case class == "22" || class == "23" || class == "44" || e.Code == "21000" || e.Code == "54000" || e.Code == "P0001":
