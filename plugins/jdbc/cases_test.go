@@ -248,6 +248,10 @@ func (s *server) connection(t *testing.T) {
 	denied.db = sqldb.Open(a)
 	wantError(t, denied.Check(t.Context()), true, "allow")
 	if !s.is("sqlite") {
+		tunnel := testbed.NewTunnel(t)
+		if must(t, newFlow(t, s.url, "listed", obj{"proxy": tunnel.URL("socks5")}).Check(t.Context())); len(tunnel.Targets()) == 0 {
+			t.Error("the proxy was not used")
+		}
 		wantError(t, newFlow(t, s.url, "listed", obj{"username": "nobody", "password": "wrong"}).Check(t.Context()), true, "check url, username and password")
 		wantError(t, newFlow(t, s.url, "listed", obj{"hostname": "127.0.0.1", "port": closedPort(t)}).Check(t.Context()), false, "refused")
 	}

@@ -55,7 +55,10 @@ func (s *server) mysqlLimits(t *testing.T) {
 
 	// MySQL has made itself a certificate that no authority vouches for, and MariaDB has none.
 	wantError(t, newFlow(t, s.url, "large", obj{"sslmode": "verify-full"}).Check(t.Context()), false)
-	if err := newFlow(t, s.url+"?sslMode=REQUIRED", "large", nil).Check(t.Context()); s.is("mysql") && err != nil {
-		t.Error(err)
+	wantError(t, newFlow(t, s.url+"?sslMode=VERIFY_CA", "large", nil).Check(t.Context()), false)
+	if err := newFlow(t, s.url+"?sslMode=REQUIRED", "large", nil).Check(t.Context()); (err == nil) != s.is("mysql") {
+		t.Errorf("requiring TLS gives %v", err)
+	} else if s.is("mysql") {
+		must(t, newFlow(t, s.url, "large", obj{"sslmode": "verify-ca", "sslrootcert": s.ca}).Check(t.Context()))
 	}
 }

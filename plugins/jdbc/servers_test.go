@@ -17,6 +17,8 @@ import (
 // A server is a database, reached through its own client.
 type server struct {
 	name, url string
+	// ca is the file of the authority that MySQL has made for itself.
+	ca string
 	// run takes standard SQL. It returns a line for each row, with | between the values.
 	run func(statements string) (string, error)
 	// asJSON returns a table's rows as lines of JSON.
@@ -82,7 +84,7 @@ func (s *server) objects(table, listColumns string, values map[string]string) (s
 }
 
 func mysqlServer(my *testbed.MySQLServer) *server {
-	s := &server{url: my.URL("test")}
+	s := &server{url: my.URL("test"), ca: filepath.Join(my.Dir, "ca.pem")}
 	s.run = func(statements string) (string, error) {
 		out, err := my.Query("test", "SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES';"+statements)
 		return strings.ReplaceAll(out, "\t", "|"), err

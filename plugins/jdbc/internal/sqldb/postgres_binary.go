@@ -122,6 +122,12 @@ func binaryCells(c *Column, cells arrow.Array) cellWriter {
 func binaryTexts(c *Column, a *array.String) cellWriter {
 	switch c.kind {
 	case kindText:
+		// One look at the whole column nearly always spares looking at each cell.
+		if all, offsets := a.ValueBytes(), a.ValueOffsets(); bytes.IndexByte(all, 0) < 0 {
+			return func(dst []byte, row int) ([]byte, error) {
+				return sized(dst, all[offsets[row]-offsets[0]:offsets[row+1]-offsets[0]]), nil
+			}
+		}
 		return func(dst []byte, row int) ([]byte, error) { return sized(dst, a.Value(row)), c.checkNUL(a.Value(row)) }
 	case kindJSON:
 		version := map[string]string{"jsonb": "\x01"}[c.base]
