@@ -10,6 +10,24 @@ import (
 	"github.com/runnelhq/runnel/test/testbed"
 )
 
+// TestConformanceAndCases starts each server once, for all that is tested on it.
+func TestConformanceAndCases(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) *server{
+		"postgres": startPostgres,
+		"mysql":    func(t *testing.T) *server { return mysqlServer(testbed.StartMySQL(t)) },
+		"mariadb":  func(t *testing.T) *server { return mysqlServer(testbed.StartMariaDB(t)) },
+		"sqlite":   startSQLite,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t)
+			s.name = name
+			s.testCases(t)
+			t.Run("conformance", s.testConformance)
+		})
+	}
+}
+
 func (s *server) testConformance(t *testing.T) {
 	binary := conformance.Build(t, "github.com/runnelhq/runnel/cmd/runnel-plugin-jdbc")
 	// An append shares its transactions with a keyed write, so only a soak repeats every case for it.

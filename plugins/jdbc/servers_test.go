@@ -25,24 +25,6 @@ type server struct {
 	asJSON func(table string) (string, error)
 }
 
-// TestDatabases starts each server once, for all that is tested on it.
-func TestDatabases(t *testing.T) {
-	for name, start := range map[string]func(*testing.T) *server{
-		"postgres": startPostgres,
-		"mysql":    func(t *testing.T) *server { return mysqlServer(testbed.StartMySQL(t)) },
-		"mariadb":  func(t *testing.T) *server { return mysqlServer(testbed.StartMariaDB(t)) },
-		"sqlite":   startSQLite,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := start(t)
-			s.name = name
-			s.testCases(t)
-			t.Run("conformance", s.testConformance)
-		})
-	}
-}
-
 func client(program, statements string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
 	var problems strings.Builder
