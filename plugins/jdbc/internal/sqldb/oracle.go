@@ -101,16 +101,16 @@ var oracle = &dialect{
 
 	savepoint: "SAVEPOINT runnel", undo: "ROLLBACK TO SAVEPOINT runnel",
 	read: func(c *Column) string {
-		switch {
-		case c.kind == kindInstant:
+		switch c.kind {
+		case kindInstant:
 			return "TO_CHAR(SYS_EXTRACT_UTC(" + c.quoted + "), " + oraTime + ")"
-		case c.kind == kindTimestamp:
+		case kindTimestamp:
 			return "TO_CHAR(CAST(" + c.quoted + " AS TIMESTAMP), " + oraTime + ")"
-		case c.kind == kindJSON:
+		case kindJSON:
 			return "JSON_SERIALIZE(" + c.quoted + " RETURNING CLOB)"
-		case c.kind == kindDecimal:
+		case kindDecimal:
 			return "REGEXP_REPLACE(TO_CHAR(" + c.quoted + `), '^(-?)\.', '\10.')` // Oracle writes .5
-		case c.kind == kindText || c.kind == kindBinary:
+		case kindText, kindBinary:
 			return c.quoted
 		}
 		return "TO_CHAR(" + c.quoted + ")"

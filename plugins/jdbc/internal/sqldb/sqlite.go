@@ -72,7 +72,7 @@ func sqliteRefine(c *Column, _ []int) {
 		c.kind = kindLong
 	case has("blob"):
 		c.kind = kindBinary
-	case has("real", "floa", "doub", "dec", "num"):
+	case has("real", "floa", "double", "dec", "num"):
 		c.kind = kindDouble
 	default:
 		c.kind = kindText
