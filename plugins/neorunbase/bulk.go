@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/runnelhq/runnel/plugins/internal/httpsink"
 	"github.com/runnelhq/runnel/plugins/neorunbase/internal/server"
 	"github.com/runnelhq/runnel/sdk"
@@ -27,9 +29,10 @@ var refusing = []int{http.StatusBadRequest, http.StatusConflict, http.StatusRequ
 
 // bulk is the sink's writer in mode rest.
 type bulk struct {
-	env    *sdk.Env
-	rest   *server.REST
-	config sinkConfig
+	env     *sdk.Env
+	rest    *server.REST
+	config  sinkConfig
+	columns map[sdk.Dataset][]arrow.Field
 }
 
 func (k *bulk) route(table server.Name) (*url.URL, error) {
@@ -59,7 +62,8 @@ func (k *bulk) write(ctx context.Context, table server.Name, most int, b sdk.Sin
 			r.rows.Add(encoder, b.Record, row)
 		}
 		err := httpsink.Sift(r.rows.Len(), func(from, to int) error { return r.send(ctx, from, to) }, func(i int, why string) error {
-			return k.env.Refuse(sdk.Reject{Dataset: b.Dataset, Source: table.String(), Error: why, Payload: r.rows.Row(i)})
+			// Without a dataset the hub holds the row. A replay would drop the columns that this process has not seen.
+			return k.env.Refuse(sdk.Reject{Source: table.String(), Error: why, Payload: r.rows.Row(i)})
 		})
 		if err != nil {
 			return err

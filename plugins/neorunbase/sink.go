@@ -27,8 +27,6 @@ type sink struct {
 	env    *sdk.Env
 	config sinkConfig
 	table  server.Name
-	// offered has, by dataset, the columns whose types the flow decides.
-	offered map[sdk.Dataset][]arrow.Field
 
 	wire   *server.Wire
 	marker insert.MarkerRow
@@ -43,11 +41,11 @@ func newSink(env *sdk.Env, c sinkConfig) (*sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{env: env, config: c, wire: wire, offered: map[sdk.Dataset][]arrow.Field{}, marker: insert.MarkerRow{Key: env.Task.MarkerKey()}}
+	s := &sink{env: env, config: c, wire: wire, marker: insert.MarkerRow{Key: env.Task.MarkerKey()}}
 	if s.table, err = parseName("tableName", c.TableName); err != nil {
 		return nil, err
 	} else if rest != nil {
-		s.bulk = &bulk{env: env, rest: rest, config: c}
+		s.bulk = &bulk{env: env, rest: rest, config: c, columns: map[sdk.Dataset][]arrow.Field{}}
 		_, err = s.bulk.route(s.table)
 	} else {
 		s.marker.Table, err = parseName("offsetsTable", c.OffsetsTable)

@@ -51,7 +51,7 @@ func newSource(env *sdk.Env, c sourceConfig) (*source, error) {
 		}
 		s.open = func() server.Querier {
 			own := *rest
-			return &server.RESTQuerier{REST: &own, To: to, Field: c.QueryField, MaxReply: max(env.MemoryBytes/8, 8<<20)}
+			return &server.RESTQuerier{REST: &own, To: to, Field: c.QueryField, MaxReply: max(env.MemoryBytes/8, 16<<20)}
 		}
 	}
 	if s.query.From, s.dataset, err = c.from(); err != nil {

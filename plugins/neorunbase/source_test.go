@@ -182,11 +182,11 @@ func sourceFaults(t *testing.T, b *bed) {
 }
 
 func largeReplies(t *testing.T, b *bed) {
-	b.psql(t, "CREATE TABLE wide AS SELECT g AS id, repeat('x', 3 << 20) AS v FROM generate_series(1, 3) g")
+	b.psql(t, "CREATE TABLE wide AS SELECT g AS id, repeat('x', 6 << 20) AS v FROM generate_series(1, 3) g")
 	r := &reader{t: t, settings: b.mock.settings(settings{"tableName": "wide", "cursorColumn": "id", "batchSize": 4})}
 	if must(t, r.read()); len(r.rows) != 3 {
 		t.Errorf("%d rows came, of 3", len(r.rows))
 	}
-	b.psql(t, "INSERT INTO wide VALUES (4, repeat('x', 9 << 20))")
+	b.psql(t, "INSERT INTO wide VALUES (4, repeat('x', 17 << 20))")
 	wantFatal(t, r.read(), "too large", "memoryMb")
 }

@@ -47,6 +47,6 @@ func TestNeorunBasePollsIntoATable(t *testing.T) {
 	}
 
 	db.sql("ALTER TABLE orders_copy DROP CONSTRAINT positive, ALTER amount TYPE numeric(10,3)")
-	t.Log(p.output("flows", "replay", flowName), p.rejects())
+	wantWords(t, p.output("flows", "replay", flowName), "2 records replayed", "1 still rejected")
 	wantCopyWithout("9")
 }
