@@ -34,8 +34,10 @@ func randomRefusals(t *testing.T, b *bed) {
 				from := len(all)
 				for range 1 + random.IntN(30) {
 					id := len(all) + 1
-					all = append(all, fmt.Sprintf(`{"id":%v,"parent":%v,"code":"%v","n":%v}`, either(id, 1+random.IntN(id)),
-						[]any{"null", "null", 1 + random.IntN(id+2)}[random.IntN(3)], either(either(id, random.IntN(id)), "long"), either(either(id, -1), "null")))
+					// Parents are odd and repeated ids even, so no parent comes after its child: one statement would allow that.
+					parent := []any{"null", "null", either(random.IntN(id)|1, -1)}[random.IntN(3)]
+					all = append(all, fmt.Sprintf(`{"id":%v,"parent":%v,"code":"%v","n":%v}`, either(id, random.IntN(id)&^1),
+						parent, either(either(id, random.IntN(id)), "long"), either(either(id, -1), "null")))
 				}
 				batches = append(batches, batchOf(t, "id INT; parent INT; code STRING; n INT", all[from:]...))
 			}
