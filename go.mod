@@ -60,15 +60,15 @@ require (
 	aead.dev/minisign v0.3.0
 	github.com/Masterminds/semver/v3 v3.5.0
 	github.com/anishathalye/porcupine v1.3.1
+	github.com/microsoft/go-mssqldb v1.12.0
+	github.com/sijms/go-ora/v2 v2.9.0
+	github.com/twmb/franz-go/pkg/sr v1.9.0
 )
 
 require (
 	github.com/golang-sql/civil v0.0.0-20220223132316-b832511892a9 // indirect
 	github.com/golang-sql/sqlexp v0.1.0 // indirect
-	github.com/microsoft/go-mssqldb v1.12.0 // indirect
 	github.com/shopspring/decimal v1.4.0 // indirect
-	github.com/sijms/go-ora/v2 v2.9.0 // indirect
-	github.com/twmb/franz-go/pkg/sr v1.9.0 // indirect
 )
 
 require (

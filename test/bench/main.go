@@ -26,7 +26,7 @@ type options struct {
 	idle            time.Duration
 }
 
-const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables,server,latency,cluster,upgrade"
+const allParts = "file,kafka,memory,upsert,snapshot,changes,keys,transaction,tables,server,latency,cluster,upgrade,jdbc,spool,kafkasink"
 
 // clusterParts are the thirds of the part "cluster".
 const clusterParts = "failover,workers,raft"
@@ -83,6 +83,9 @@ func run(ctx context.Context, o options) error {
 		{[]string{"cluster", "raft"}, b.raftLoad},
 		{[]string{"upgrade"}, func(s *servers) error { return b.upgrades(s, false) }},
 		{[]string{"upgrade"}, func(s *servers) error { return b.upgrades(s, true) }},
+		{[]string{"jdbc"}, b.jdbc},
+		{[]string{"spool"}, b.hugeSpool},
+		{[]string{"kafkasink"}, b.kafkaSink},
 	} {
 		if !o.wants(job.parts...) {
 			continue
