@@ -18,7 +18,7 @@ import (
 
 // fullSpool is the size at which a spool takes no more until it can be committed.
 // Otherwise a target slower than its source would get a larger transaction each time.
-var fullSpool int64 = 256 << 20
+var fullSpool int64 = 32 << 20
 
 // spooler stands in for a transactional sink's writer.
 type spooler struct {
