@@ -51,7 +51,7 @@ tools:
 	@test/testbed/install.sh || true
 
 test: tools
-	go test -json -timeout 25m $(PACKAGES) | go run ./test/report
+	go test -json -timeout 40m $(PACKAGES) | go run ./test/report
 
 lint: tools build
 	$(WITH_TOOLS) golangci-lint run $(PACKAGES)

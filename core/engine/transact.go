@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -125,7 +126,13 @@ func (c *committer) stuck(err error) error {
 	if !NeedsPerson(err) || errors.Is(err, sdk.ErrAhead) || c.sinkID != flow.SinkID {
 		return err
 	}
-	return fmt.Errorf("%w. The last checkpoint's rows wait for this; if they can never be written, start the flow with --reject-uncommitted", err)
+	const wayOut = ". The last checkpoint's rows wait for this; if they can never be written, start the flow with --reject-uncommitted"
+	if problems, ok := errors.AsType[flow.Problems](err); ok {
+		problems = slices.Clone(problems)
+		problems[len(problems)-1].Message += wayOut
+		return problems
+	}
+	return fmt.Errorf("%w"+wayOut, err)
 }
 
 // emptied is a transaction whose rows are all refused in the sink's place. It still moves the marker, so

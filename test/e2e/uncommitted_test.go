@@ -8,9 +8,12 @@ func TestRowsThatCanNeverBeCommittedGoToTheRejects(t *testing.T) {
 	broker := p.writeKafka(1, obj{"keyField": "id", "transactional": true})
 	keyless := []string{`{"key":1}`, `{"key":2}`}
 	p.put("1.jsonl", keyless...)
-	p.runToFailure("id", "--reject-uncommitted")
-	p.spec["operations"] = []obj{operation("SELECT", "key AS id")}
-	p.runToFailure("--reject-uncommitted")
+	for range 2 {
+		run := p.start("--until-idle")
+		run.wantExit(2)
+		wantWords(t, run.stderr(), `column "id" is not in input`, "--reject-uncommitted")
+		p.spec["operations"] = []obj{operation("SELECT", "key AS id")}
+	}
 
 	p.put("2.jsonl", `{"key":3}`)
 	p.runUntilIdle("--reject-uncommitted")

@@ -120,9 +120,9 @@ func TestEachWayToInstallRunsAFlow(t *testing.T) {
 		}
 		forget()
 		defer forget()
-		// The dependencies come from the module cache, so nothing is fetched.
+		// The dependencies come from the module cache, so nothing is fetched. Go's index would remember an earlier run's files under this version.
 		proxies := "GOPROXY=file://" + proxyOf(t, origin, files) + ",file://" + filepath.Join(cache, "cache/download")
-		run(t, bin, append(os.Environ(), proxies, "GOSUMDB=off", "GOFLAGS=-modcacherw", "GOBIN="+bin, "CGO_ENABLED=0"), "go", "install", module+"/cmd/...@"+tag)
+		run(t, bin, append(os.Environ(), proxies, "GOSUMDB=off", "GODEBUG=goindex=0", "GOFLAGS=-modcacherw", "GOBIN="+bin, "CGO_ENABLED=0"), "go", "install", module+"/cmd/...@"+tag)
 		works(t, filepath.Join(bin, "runnel"), "")
 	})
 }
