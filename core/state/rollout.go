@@ -193,7 +193,12 @@ func (s *State) advance() {
 		}
 		if next == nil {
 			p.complete()
-		} else if !slices.ContainsFunc(sortedKeys(s.Flows), onTrial) {
+		} else if slices.ContainsFunc(sortedKeys(s.Flows), onTrial) {
+			continue
+		} else if err := s.Reaches(plugin, p.Rollout.To); err != nil {
+			// A flow has saved newer state since the rollout began.
+			p.Rollout.Status, p.Rollout.Error = Failed, err.Error()
+		} else {
 			next.Trial = Trial{p.Rollout.ID, plugin, next.Plugins[plugin]}
 			next.give(plugin, p.Rollout.To)
 		}

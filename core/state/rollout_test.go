@@ -217,6 +217,17 @@ func TestNoFlowGoesBackPastTheStateThatItHasSaved(t *testing.T) {
 	f.refused(f.change(PluginsCommand{Remove: new(acme("2.0.0"))}), "in use by these flows: a.")
 }
 
+func TestARollbackStopsAtStateThatWasSavedMeanwhile(t *testing.T) {
+	f := (&fleet{t: t}).begin("a", "b")
+	f.must(f.roll("2.0.0", false))
+	f.judge(false, "")
+	f.judge(false, "")
+	f.must(f.back())
+	f.must(f.attempt("b", true))
+	f.judge(true, "")
+	f.want("2.0.0 FAILED: 1.0.0 2.0.0")
+}
+
 func TestOnlyWhatNothingNeedsIsRemoved(t *testing.T) {
 	f := (&fleet{t: t}).begin("a", "b@1.2.0")
 	remove := func(version string) error {
