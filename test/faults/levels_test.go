@@ -40,6 +40,7 @@ func (l *levels) sample() {
 	})
 	for what, value := range map[string]float64{
 		"MB of memory":             l.node.Metric("process_resident_memory_bytes") / mb,
+		"MB of heap goal":          l.node.Metric("go_memstats_next_gc_bytes") / mb, // twice what is live, without mapped files
 		"goroutines":               l.node.Metric("go_goroutines"),
 		"open files":               l.node.Metric("process_open_fds"),
 		"plugin processes":         float64(len(plugins)),

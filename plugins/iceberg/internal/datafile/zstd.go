@@ -31,11 +31,19 @@ var UseLastingEncoders = sync.OnceFunc(func() {
 })
 
 func (c zstdCodec) EncodeLevel(dst, src []byte, level int) []byte {
-	if level == entropyOnly && len(src) >= minEntropyPage && len(src) <= maxEntropyPage {
-		return appendEntropyFrame(dst[:0], src)
-	} else if level != fastZstd && level != entropyOnly {
-		return c.libraryCodec.EncodeLevel(dst, src, level)
+	switch level {
+	case entropyOnly:
+		if len(src) >= minEntropyPage && len(src) <= maxEntropyPage {
+			return appendEntropyFrame(dst[:0], src)
+		}
+		return c.encodeFast(dst, src)
+	case fastZstd:
+		return c.encodeFast(dst, src)
 	}
+	return c.libraryCodec.EncodeLevel(dst, src, level)
+}
+
+func (c zstdCodec) encodeFast(dst, src []byte) []byte {
 	var encoder *zstd.Encoder
 	select {
 	case encoder = <-c.idle:
@@ -44,7 +52,7 @@ func (c zstdCodec) EncodeLevel(dst, src []byte, level int) []byte {
 		encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(2*defaultPageSize),
 			zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
 		if err != nil {
-			return c.libraryCodec.EncodeLevel(dst, src, level)
+			return c.libraryCodec.EncodeLevel(dst, src, fastZstd)
 		}
 	}
 	dst = encoder.EncodeAll(src, dst[:0])
