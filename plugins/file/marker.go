@@ -3,12 +3,12 @@ package file
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
 
+	"github.com/runnelhq/runnel/plugins/internal/marker"
 	"github.com/runnelhq/runnel/sdk"
 )
 
@@ -16,13 +16,12 @@ import (
 // compare-and-swap, which fails once another process has moved it, and no lock is left
 // with a process that hangs. A stale process may yet make a first marker a second time;
 // that is harmless, because the highest counts.
-const (
-	markerPrefix = ".marker-"
-	markerFormat = markerPrefix + "1-%d-%d"
-)
+const markerPrefix = ".marker-"
+
+var markerForm = marker.Form{Layout: markerPrefix + "%d-%d-%d", Cure: "remove that file"}
 
 func (t *target) markerPath(m sdk.Marker) string {
-	return path.Join(t.hidden, fmt.Sprintf(markerFormat, m.Generation, m.N))
+	return path.Join(t.hidden, markerForm.Text(m))
 }
 
 func (t *target) marker() (highest sdk.Marker, err error) {
@@ -31,10 +30,9 @@ func (t *target) marker() (highest sdk.Marker, err error) {
 		if !strings.HasPrefix(entry.Name(), markerPrefix) {
 			continue
 		}
-		var m sdk.Marker
-		name := path.Join(t.hidden, entry.Name())
-		if _, err := fmt.Sscanf(entry.Name(), markerFormat, &m.Generation, &m.N); err != nil || t.markerPath(m) != name {
-			return m, sdk.Fatalf("cannot read the marker %s: upgrade the plugin or, if no release made that file, remove it", path.Join(t.root.Name(), name))
+		m, err := markerForm.Parse("a marker's file in "+path.Join(t.root.Name(), t.hidden), entry.Name())
+		if err != nil {
+			return m, err
 		}
 		if cmp.Or(cmp.Compare(m.Generation, highest.Generation), cmp.Compare(m.N, highest.N)) > 0 {
 			highest = m

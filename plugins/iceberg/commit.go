@@ -128,7 +128,7 @@ func (c *tableCommit) publish(ctx context.Context, t *table.Table) error {
 			return err
 		}
 	}
-	marker := iceberg.Properties{c.env.Task.MarkerKey(): fmt.Sprintf(markerFormat, c.checkpoint.Generation, c.checkpoint.N)}
+	marker := iceberg.Properties{c.env.Task.MarkerKey(): markerForm.Text(sdk.Marker{Generation: c.checkpoint.Generation, N: c.checkpoint.N})}
 	err = e.Commit(ctx, c.catalog, c.name.id(), marker, append(c.reloadUpdates(meta), table.NewSetPropertiesUpdate(marker))...)
 	c.progress()
 	if err == nil {

@@ -1,18 +1,15 @@
 package iceberg
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/runnelhq/runnel/plugins/internal/marker"
 	"github.com/runnelhq/runnel/sdk"
 )
 
-// markerFormat holds its own version, a generation and a checkpoint's number.
-const markerVersion, markerFormat = 1, "1:%d:%d"
+var markerForm = marker.Form{Layout: "%d:%d:%d", Cure: "restore it from the last snapshot's summary"}
 
 // readMarker prefers the table property, which outlives the expiry of
 // snapshots. Their summaries serve if someone has removed it.
@@ -26,18 +23,7 @@ func readMarker(meta table.Metadata, key string) (m sdk.Marker, err error) {
 	if !found {
 		return m, nil
 	}
-	return parseMarker(key, text)
-}
-
-func parseMarker(key, text string) (m sdk.Marker, err error) {
-	first, _, _ := strings.Cut(text, ":")
-	if version, err := strconv.Atoi(first); err == nil && version > markerVersion {
-		return m, sdk.Fatalf("the table property %s has format %d, which is newer than this plugin reads: upgrade the plugin", key, version)
-	}
-	if _, err := fmt.Sscanf(text, markerFormat, &m.Generation, &m.N); err != nil {
-		return m, sdk.Fatalf("the table property %s is %q, which is no checkpoint: restore it from the last snapshot's summary", key, text)
-	}
-	return m, nil
+	return markerForm.Parse("the table property "+key, text)
 }
 
 // reached reports whether a table with marker m has come as far as c, or further.

@@ -7,14 +7,12 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/runnelhq/runnel/plugins/internal/marker"
 	"github.com/runnelhq/runnel/sdk"
 )
 
-const (
-	// markerForm is an offset's metadata: the version, the generation and the checkpoint.
-	markerForm    = "runnel %d %d %d"
-	markerVersion = 1
-)
+// markerForm is that of an offset's metadata.
+var markerForm = marker.Form{Layout: "runnel %d %d %d", Cure: "another client uses the group, so start the flow with --fresh"}
 
 // markers keeps a sink's marker as an offset of a group of its own, since offsets are all
 // that a transaction can hold beside records. An offset needs a partition, so the marker
@@ -34,9 +32,9 @@ func (g *markers) read(ctx context.Context, likely map[string][]int32) (newest s
 			return newest, err
 		}
 		for _, text := range texts {
-			m, err := parseMarker(text)
+			m, err := markerForm.Parse(fmt.Sprintf("the metadata of an offset of group %q", g.id), text)
 			if err != nil {
-				return newest, sdk.Fatalf("group %q: %w", g.id, err)
+				return newest, err
 			}
 			if m.Generation > newest.Generation || m.Generation == newest.Generation && m.N > newest.N {
 				newest = m
@@ -44,16 +42,6 @@ func (g *markers) read(ctx context.Context, likely map[string][]int32) (newest s
 		}
 	}
 	return newest, nil
-}
-
-func parseMarker(text string) (m sdk.Marker, err error) {
-	var version int
-	if _, err := fmt.Sscanf(text, markerForm, &version, &m.Generation, &m.N); version > markerVersion {
-		return m, fmt.Errorf("the marker has version %d, and this plugin reads up to %d: upgrade the plugin", version, markerVersion)
-	} else if err != nil || version != markerVersion {
-		return m, fmt.Errorf("it holds an offset that is no marker (%.60q), so another client uses it: start the flow with --fresh", text)
-	}
-	return m, nil
 }
 
 // fetch returns the metadata of offsets, and fails while a transaction is still to settle one.
@@ -74,7 +62,7 @@ func (g *markers) fetch(ctx context.Context, partitions map[string][]int32) (tex
 }
 
 func (g *markers) write(ctx context.Context, t *transaction, m sdk.Marker) error {
-	text := fmt.Sprintf(markerForm, markerVersion, m.Generation, m.N)
+	text := markerForm.Text(m)
 	return g.call(ctx, func(b *sarama.Broker) (sarama.KError, error) {
 		resp, err := b.TxnOffsetCommit(&sarama.TxnOffsetCommitRequest{
 			Version: 2, TransactionalID: t.id, GroupID: g.id, ProducerID: t.producer.id, ProducerEpoch: t.producer.epoch,

@@ -29,7 +29,7 @@ func TestStoredFormsAreStillRead(t *testing.T) {
 	must(t, err)
 	equal(t, "rule", fmt.Sprint(last.Topics, last.Excluded), "[shop.%] [shop.tmp]")
 
-	marker, err := parseMarker(storedMarker1)
+	marker, err := markerForm.Parse("it", storedMarker1)
 	must(t, err)
 	equal(t, "marker", marker, sdk.Marker{Generation: 7, N: 42})
 }

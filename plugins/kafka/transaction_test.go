@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"testing"
 
@@ -160,8 +159,8 @@ func FuzzParseMarker(f *testing.F) {
 	f.Add("runnel 1 0 18446744073709551615")
 	f.Add("runnel 2 0 1")
 	f.Fuzz(func(t *testing.T, text string) {
-		if m, err := parseMarker(text); err == nil {
-			again, err := parseMarker(fmt.Sprintf(markerForm, markerVersion, m.Generation, m.N))
+		if m, err := markerForm.Parse("it", text); err == nil {
+			again, err := markerForm.Parse("it", markerForm.Text(m))
 			must(t, err)
 			equal(t, "marker", again, m)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/runnelhq/runnel/plugins/internal/marker"
 	"github.com/runnelhq/runnel/plugins/neorunbase/internal/server"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -13,7 +14,7 @@ import (
 // errMoved is an outage: the hub's next try reads the marker anew.
 var errMoved = errors.New("another process has moved the flow's marker")
 
-const markerVersion = 1
+var markerForm = marker.Form{Layout: "%d:%d:%d", Cure: "restore the row"}
 
 // MarkerRow is where one sink keeps its marker. The marker is text, VERSION:GENERATION:N,
 // since no integer type holds 64 bits without a sign.
@@ -22,9 +23,7 @@ type MarkerRow struct {
 	Key   string
 }
 
-func markerText(m sdk.Marker) string {
-	return fmt.Sprintf("'%d:%d:%d'", markerVersion, m.Generation, m.N)
-}
+func markerText(m sdk.Marker) string { return server.Literal(markerForm.Text(m)) }
 
 // Read returns the marker, and changes nothing. A table that cannot be read holds
 // none here; [Begin] says why.
@@ -42,15 +41,11 @@ func (r MarkerRow) read(ctx context.Context, s *server.Session) (m sdk.Marker, f
 		return m, false, err
 	}
 	var text string
-	_ = json.Unmarshal(cell, &text) // then it is no marker
-	var version int
-	if _, err := fmt.Sscanf(text, "%d:%d:%d", &version, &m.Generation, &m.N); version > markerVersion {
-		return m, true, sdk.Fatalf("the marker %s in table %s has version %d, and this plugin reads up to %d: upgrade the plugin",
-			r.Key, r.Table, version, markerVersion)
-	} else if err != nil || markerText(m) != server.Literal(text) {
-		return m, true, sdk.FieldErrorf("offsetsTable", "%s has %.60s under %s, which is no marker: restore the row", r.Table, cell, r.Key)
+	if json.Unmarshal(cell, &text) != nil {
+		text = string(cell) // for the error to show
 	}
-	return m, true, nil
+	m, err = markerForm.Parse(fmt.Sprintf("the row %s of table %s", r.Key, r.Table), text)
+	return m, true, err
 }
 
 // prepare returns the marker, once its table and row exist.
