@@ -186,6 +186,28 @@ func (p *Plan) MeetInState(from ...*Node) bool {
 	})
 }
 
+// ReachesSink reports whether some sink gets a node's rows with no keyed node in between.
+func (p *Plan) ReachesSink(from *Node) bool {
+	reached := map[*Node]bool{from: true}
+	for _, n := range p.Nodes {
+		if n.Keyed() || !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return reached[in] }) {
+			continue
+		} else if _, ok := n.Op.(*Sink); ok {
+			return true
+		}
+		reached[n] = true
+	}
+	return false
+}
+
+// GivesVersions reports whether a node's rows lead to the versioned side of a temporal join.
+func (p *Plan) GivesVersions(from *Node) bool {
+	return slices.ContainsFunc(p.Nodes, func(n *Node) bool {
+		join, ok := n.Op.(*Join)
+		return ok && join.Kind == TemporalJoin && slices.Contains(Upstream(n.Inputs[1]), from)
+	})
+}
+
 // Upstream returns n and all that leads to it, each after its inputs.
 func Upstream(from ...*Node) (all []*Node) {
 	seen := map[*Node]bool{}

@@ -94,7 +94,7 @@ type (
 	// Normalize remembers each key's row, to make whole changes of a source's upserts and deletes.
 	Normalize struct {
 		Keys []string
-		// Envelopes says that the source's own old rows stand in for those that it has not seen.
+		// Envelopes says that the source's own old rows may stand in for those that it has not seen.
 		Envelopes bool
 	}
 	// Aggregate gives a row for each group, when its window closes or, without one, whenever it changes.

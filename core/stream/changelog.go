@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/runnelhq/runnel/core/plan"
 	"github.com/runnelhq/runnel/core/row"
 	"github.com/runnelhq/runnel/sdk"
 )
@@ -17,12 +18,22 @@ type normalize struct {
 	pending   bool
 	now, kept [][]byte
 	state     []byte
+	// stamps has the places of the metadata columns, if a temporal join may take its times from them.
+	stamps []int
 }
 
 func newNormalize(d *driver) *normalize {
 	carried := d.n.Carried[0]
 	d.layOut(carried.IDs())
-	return &normalize{driver: d, now: make([][]byte, len(carried)), kept: make([][]byte, len(carried))}
+	o := &normalize{driver: d, now: make([][]byte, len(carried)), kept: make([][]byte, len(carried))}
+	if scan, ok := d.n.Inputs[0].Op.(*plan.Scan); ok && d.g.Plan.GivesVersions(d.n) {
+		for i, c := range carried {
+			if slices.Contains(scan.Metadata, c.Name) {
+				o.stamps = append(o.stamps, i)
+			}
+		}
+	}
+	return o
 }
 
 // stored returns nil if the key has no row.
@@ -40,6 +51,27 @@ func (o *normalize) remove() {
 	}
 }
 
+// removeBy is remove for a delete. A temporal join would take the old row's time for the end of its version,
+// which then never was. So the row is first updated to the delete's metadata, which others take back at once.
+func (o *normalize) removeBy(r *record) {
+	_, old := o.stored()
+	if old == nil {
+		return
+	} else if o.stamps != nil {
+		row.Split(o.now, r.value)
+		row.Split(o.kept, old)
+		for _, i := range o.stamps {
+			o.kept[i] = o.now[i]
+		}
+		o.state = row.Join(o.state[:0], o.kept)
+		o.emit(sdk.UpdateBefore, old)
+		o.emit(sdk.UpdateAfter, o.state)
+		old = o.state
+	}
+	o.emit(sdk.Delete, old)
+	o.Delete(valueTag)
+}
+
 func (o *normalize) process(r *record, _ int) {
 	pending := o.pending
 	switch o.pending = r.kind == sdk.UpdateBefore; r.kind {
@@ -47,7 +79,7 @@ func (o *normalize) process(r *record, _ int) {
 		o.before = append(o.before[:0], r.key...)
 		return
 	case sdk.Delete:
-		o.remove()
+		o.removeBy(r)
 		return
 	}
 	_, old := o.stored()

@@ -178,6 +178,10 @@ func (s *Source) faultOf(c change, columns []arrow.Array) error {
 // keyedEnvelopes keeps each key's row, since an envelope may lack the old one, have only its key, or lack large values.
 type keyedEnvelopes struct {
 	*normalize
+	// standsIn says that an envelope's old row is taken back if its key has none: a target may have it from before
+	// the topic's first record, and an operator from before the key expired. Otherwise no operator has counted
+	// that row, or Debezium has sent its delete twice.
+	standsIn bool
 	// given is the old row of the update whose new one comes next.
 	given []byte
 }
@@ -189,11 +193,10 @@ func (o *keyedEnvelopes) process(r *record, input int) {
 		o.given = append(o.given[:0], r.value...)
 		return
 	case sdk.Delete:
-		// A target may have rows from before the topic's first record.
-		if old == nil {
+		if old == nil && o.standsIn {
 			o.emit(sdk.Delete, r.value)
 		}
-		o.remove()
+		o.removeBy(r)
 		return
 	}
 	if at := o.firstAbsent(r.value); at >= 0 && old == nil {
@@ -202,7 +205,7 @@ func (o *keyedEnvelopes) process(r *record, input int) {
 	}
 	o.state = row.AppendInt(o.state[:0], o.Next())
 	head := len(o.state)
-	if o.state = o.filled(o.state, r.value, old); old == nil && r.kind == sdk.UpdateAfter {
+	if o.state = o.filled(o.state, r.value, old); old == nil && o.standsIn && r.kind == sdk.UpdateAfter {
 		old = o.given
 	}
 	if old == nil {

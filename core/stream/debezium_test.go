@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/runnelhq/runnel/core/plan"
 	"github.com/runnelhq/runnel/core/stream"
@@ -121,6 +122,62 @@ func TestAPrimaryKeyMakesWholeChangesOfDebeziums(t *testing.T) {
 	c.check(c.try(`{"before":{"n":1},"op":"d"}`, fmt.Sprintf(toasted, 5)))
 	c.wantRejected(`key column "id"`, "no earlier row")
 	c.want("")
+}
+
+func TestAnAggregateGivesBackOnlyTheRowsThatItHasCounted(t *testing.T) {
+	const script = "CREATE TABLE t (id INT, n INT" + keyedByID + ") WITH ('format' = 'debezium-json'); CREATE VIEW v AS SELECT COUNT(*), SUM(n) FROM t"
+	const first, second, gone = `{"after":{"id":1,"n":10},"op":"c"}`, `{"after":{"id":2,"n":20},"op":"c"}`, `{"before":{"id":2,"n":20},"op":"d"}`
+	want := func(c trial, row string) {
+		t.Helper()
+		if got := strings.ReplaceAll(strings.Join(c.table(), " "), `"`, ""); got != row {
+			t.Errorf("got %s, want %s", got, row)
+		}
+	}
+	c := newTrial(t, script, plan.Target{Any: true})
+	c.start(1)
+	c.check(c.try(first, second, gone, gone))
+	want(c, "[1,10]")
+	c.check(c.try(`{"before":{"id":3,"n":5},"after":{"id":3,"n":7},"op":"u"}`))
+	want(c, "[2,17]")
+
+	// The sum outlives a key that it has counted.
+	c = newTrial(t, script, plan.Target{Any: true})
+	c.ttl = time.Minute
+	c.start(1)
+	c.check(c.try(second))
+	c.wait(40 * time.Second)
+	c.check(c.try(first))
+	c.wait(40 * time.Second)
+	c.check(c.try(gone))
+	want(c, "[1,10]")
+}
+
+func TestADeleteEndsAVersionAtItsOwnTime(t *testing.T) {
+	const timed = "ts AS TO_TIMESTAMP_LTZ(ms, 3), WATERMARK FOR ts AS ts"
+	for format, records := range map[string][]string{
+		"debezium-json": {`{"after":{"id":1,"n":7},"op":"c","ms":1000}`, `{"before":{"id":1},"op":"d","ms":5000}`},
+		"upsert":        {`{"id":1,"n":7,"ms":1000}`, `{"id":1,"ms":5000}`},
+	} {
+		t.Run(format, func(t *testing.T) {
+			c := newTrial(t, "CREATE TABLE t (id INT, n INT, ms BIGINT METADATA FROM 'offset', "+timed+keyedByID+") WITH ('format' = '"+format+"');"+
+				"CREATE TABLE o (id INT, ms BIGINT, "+timed+") WITH ('format' = 'json');"+
+				"CREATE VIEW v AS SELECT o.ms, t.n FROM o LEFT JOIN t FOR SYSTEM_TIME AS OF o.ts ON o.id = t.id", plan.Target{Any: true})
+			c.start(1)
+			c.give("t", "all")
+			c.give("o", "all")
+			columns := declared(c.script, "t")
+			columns["ms"] = "BIGINT"
+			versions := c.batch(columns, records...)
+			if format == "upsert" {
+				versions.Kinds = []sdk.RowKind{sdk.Insert, sdk.Delete}
+			}
+			c.push(stream.Input{Batch: versions})
+			c.check(c.tasks[0].Source("o").Push(stream.Input{Batch: c.batch(declared(c.script, "o"), `{"id":1,"ms":3000}`, `{"id":1,"ms":5000}`)}))
+			c.end("t")
+			c.end("o")
+			c.want("+I [3000,7]; +I [5000,null]")
+		})
+	}
 }
 
 func TestAnEnvelopeThatCannotBeReadNamesItsCure(t *testing.T) {
