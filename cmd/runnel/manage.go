@@ -96,14 +96,18 @@ func stopCommand(h *hub) *cobra.Command {
 
 // warnOfRetention tells the user of a flow that has stopped what that costs its source.
 func warnOfRetention(f client.Flow, where string) {
-	kept := retentionOf(f)
-	if f.RetainedError != "" {
-		kept = "the source may keep data for this flow"
-	}
-	if kept != "" {
+	if kept := likelyRetention(f); kept != "" {
 		fmt.Fprintf(os.Stderr, "Warning: %s, and more with every change until the flow runs again, which can fill the source's disk.\n"+
 			"If it is not to run again: runnel flows delete %s %s\n", printable(kept), shellWord(f.Name), where)
 	}
+}
+
+// likelyRetention supposes that a source which cannot be asked keeps something, unless the flow has never got to read it.
+func likelyRetention(f client.Flow) string {
+	if f.RetainedError != "" && (f.LastCompletedCheckpointID > 0 || f.ProcessedRows > 0 || len(f.Datasets) > 0) {
+		return "the source may keep data for this flow"
+	}
+	return retentionOf(f)
 }
 
 func retentionOf(f client.Flow) string {
