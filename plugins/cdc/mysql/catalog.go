@@ -92,6 +92,8 @@ func (db *database) describe(ctx context.Context, condition string) (tables []*c
 			t := &capture.Table{Shape: capture.Shape{Dataset: d}, Own: &stored{snapshots: row[3] == "InnoDB"}}
 			if own(t).Charset, _, _ = strings.Cut(row[4], "_"); row[2] != "BASE TABLE" {
 				t.Problem = "a table with system versioning logs its history among its rows. Leave it out with excludeTables"
+			} else if row[3] == "BLACKHOLE" {
+				t.Warning = "its engine, BLACKHOLE, logs inserts and keeps no rows, so the target gets rows that the table lacks. After a change of engine, resnapshot the table"
 			}
 			db.spellings.Store(lower(d), d)
 			tables = append(tables, t)

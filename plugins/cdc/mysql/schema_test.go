@@ -11,6 +11,7 @@ import (
 var schemaCases = map[string]func(*db){
 	"my-online-ddl": onlineDDL, "pg-add-column-default": addedDefault, "alterations": alterations, "quick changes": quickChanges, "tables come and go": comeAndGo,
 	"rewritten values": rewritten, "unlogged": unlogged, "restored": restored, "rebuilt": rebuilt, "two-phase alter": twoPhaseAlter, "sequence": sequence,
+	"blackhole": blackhole,
 }
 
 func onlineDDL(d *db) {
@@ -111,6 +112,17 @@ func sequence(d *db) {
 	if f.Sync().WantLog("t", "+I 1|2|3|4|5|6|7|8"); len(f.Statuses) != 1 {
 		d.t.Errorf("the flow has the tables %v", f.Statuses)
 	}
+}
+
+func blackhole(d *db) {
+	if d.isMariaDB() {
+		d.t.Skip("it has that engine only as a plugin")
+	}
+	d.exec("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	f := d.synced("t")
+	d.exec("ALTER TABLE t ENGINE = BLACKHOLE")
+	f.Sync().Want("t")
+	f.WantStatus("t", sdk.Streaming, false, "BLACKHOLE")
 }
 
 func comeAndGo(d *db) {

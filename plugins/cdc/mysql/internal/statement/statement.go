@@ -3,6 +3,7 @@ package statement
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/runnelhq/runnel/sdk"
@@ -124,6 +125,8 @@ func alter(d sdk.Dataset, list *tokens, schema string, ignore bool) []Effect {
 	} else if parts := list.after("REORGANIZE"); parts.at("PARTITION") && parts.after("VALUES").at("IN") {
 		// The server drops the rows whose values the new lists lack. It refuses to shrink a range.
 		effects[0].Cause = "list partitions were reorganized, which may have removed rows"
+	} else if losesRows(*list) {
+		effects[0].Cause = "it was given an engine that keeps no rows of its own"
 	}
 	for _, clause := range list.clauses() {
 		redefines, cause, other := alterClause(clause)
@@ -135,6 +138,19 @@ func alter(d sdk.Dataset, list *tokens, schema string, ignore bool) []Effect {
 		}
 	}
 	return effects
+}
+
+// hollowEngines throw rows away, or show those of other tables.
+var hollowEngines = strings.Fields("BLACKHOLE MERGE MRG_MYISAM FEDERATED CONNECT SPIDER")
+
+// losesRows looks at every ENGINE, since options need no commas between them, and a column may have that name.
+func losesRows(list tokens) bool {
+	for list = list.after("ENGINE"); len(list) > 0; list = list.after("ENGINE") {
+		if list.take("="); len(list) > 0 && slices.Contains(hollowEngines, strings.ToUpper(list[0].text)) {
+			return true
+		}
+	}
+	return false
 }
 
 // notColumns are reserved words.

@@ -45,6 +45,11 @@ func TestEffects(t *testing.T) {
 		"ALTER TABLE t REORGANIZE PARTITION a, b INTO (PARTITION c VALUES IN (1))":     "s.t !",
 		"ALTER TABLE t REORGANIZE PARTITION a INTO (PARTITION c VALUES LESS THAN (1))": "s.t ",
 
+		"ALTER TABLE t ENGINE=BLACKHOLE":                               "s.t !",
+		"ALTER TABLE t ADD engine int, COMMENT 'c' ENGINE 'blackhole'": "s.t R!",
+		"ALTER TABLE t ENGINE = MERGE UNION = (u)":                     "s.t !",
+		"ALTER TABLE t ENGINE = InnoDB COMMENT 'ENGINE=BLACKHOLE'":     "s.t ",
+
 		"GRANT SELECT ON t TO a": "",
 	} {
 		var got []string
