@@ -29,7 +29,7 @@ type position struct {
 	// Prepared has the XA transactions that await their commit, by their ids.
 	Prepared map[string]prepared `json:"prepared,omitempty"`
 	Tables   definitions         `json:"tables,omitempty"`
-	// Hidden has the tables whose names a temporary table has had. Outside the ROW format, statements about that are logged too.
+	// Hidden has the last tables whose names a temporary table has had. Outside the ROW format, statements about that are logged too.
 	Hidden []sdk.Dataset `json:"hidden,omitempty"`
 }
 

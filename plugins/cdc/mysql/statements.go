@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runnelhq/runnel/plugins/cdc/internal/selection"
 	"github.com/runnelhq/runnel/plugins/cdc/mysql/internal/binlog"
 	"github.com/runnelhq/runnel/plugins/cdc/mysql/internal/statement"
 	"github.com/runnelhq/runnel/plugins/cdc/mysql/internal/values"
@@ -54,8 +55,9 @@ func (s *stream) apply(ctx context.Context, q binlog.Query) error {
 		return err
 	}
 	for _, effect := range effects {
-		if effect.Hides && !slices.Contains(s.at.Hidden, effect.Table) {
-			s.at.Hidden = append(slices.Clip(s.at.Hidden), effect.Table)
+		if effect.Hides {
+			s.at.Hidden = selection.Remember(s.at.Hidden, effect.Table)
+			continue
 		} else if q.Private && s.doubts(effect) {
 			effect.Truncates, effect.Edits = false, statement.Edits{}
 			effect.Cause = cmp.Or(effect.Cause, "it or a temporary table of its name was truncated or altered")

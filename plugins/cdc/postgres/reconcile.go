@@ -110,7 +110,7 @@ func (r *reader) remove(t *table) {
 		r.env.Log.Warn("a table was dropped or renamed; its target keeps its rows", "table", t.Dataset.String())
 	}
 	if r.park(t, "removed"); t.Gap || t.Loading || t.Diverged != "" {
-		r.left = selection.Leave(r.left, t.Dataset)
+		r.left = selection.Remember(r.left, t.Dataset)
 	}
 	r.tables = slices.DeleteFunc(r.tables, func(other *table) bool { return other == t })
 	r.removed = append(r.removed, sdk.DatasetStatus{Dataset: t.Dataset, State: sdk.Removed})

@@ -91,7 +91,7 @@ func (r *reader) remove(t *table) {
 func (r *reader) noteLeft(t tableState) {
 	r.removed = append(r.removed, sdk.DatasetStatus{Dataset: t.Dataset, State: sdk.Removed})
 	if t.Shape != nil {
-		r.left = selection.Leave(r.left, t.Dataset)
+		r.left = selection.Remember(r.left, t.Dataset)
 	}
 }
 

@@ -35,13 +35,13 @@ func (c Settings) Setting() string {
 	return "tables"
 }
 
-// mostLeft bounds a position where tables come and go for ever.
-const mostLeft = 1000
+// mostRemembered bounds a position where tables come and go for ever.
+const mostRemembered = 1000
 
-// Leave adds d to the last tables that have left a flow.
-func Leave(left []sdk.Dataset, d sdk.Dataset) []sdk.Dataset {
-	if slices.Contains(left, d) {
-		return left
+// Remember adds d to a position's list of tables, which keeps only the last ones.
+func Remember(list []sdk.Dataset, d sdk.Dataset) []sdk.Dataset {
+	if slices.Contains(list, d) {
+		return list
 	}
-	return append(left[max(0, len(left)+1-mostLeft):], d)
+	return append(list[max(0, len(list)+1-mostRemembered):], d)
 }
