@@ -186,18 +186,12 @@ func (p *Plan) MeetInState(from ...*Node) bool {
 	})
 }
 
-// ReachesSink reports whether some sink gets a node's rows with no keyed node in between.
-func (p *Plan) ReachesSink(from *Node) bool {
-	reached := map[*Node]bool{from: true}
-	for _, n := range p.Nodes {
-		if n.Keyed() || !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return reached[in] }) {
-			continue
-		} else if _, ok := n.Op.(*Sink); ok {
-			return true
-		}
-		reached[n] = true
-	}
-	return false
+// ComputesOver reports whether a later node keeps a result that it has made of several of a node's rows.
+func (p *Plan) ComputesOver(from *Node) bool {
+	return slices.ContainsFunc(p.Keyed(), func(n *Node) bool {
+		_, onlyOrders := n.Op.(*Materialize)
+		return n != from && !onlyOrders && slices.Contains(Upstream(n), from)
+	})
 }
 
 // GivesVersions reports whether a node's rows lead to the versioned side of a temporal join.

@@ -179,8 +179,8 @@ func (s *Source) faultOf(c change, columns []arrow.Array) error {
 type keyedEnvelopes struct {
 	*normalize
 	// standsIn says that an envelope's old row is taken back if its key has none: a target may have it from before
-	// the topic's first record, and an operator from before the key expired. Otherwise no operator has counted
-	// that row, or Debezium has sent its delete twice.
+	// the topic's first record, and an operator from before the key expired. Where keys do not expire, an aggregate
+	// or a join must not get it: that row was never counted, or Debezium has sent its delete twice.
 	standsIn bool
 	// given is the old row of the update whose new one comes next.
 	given []byte

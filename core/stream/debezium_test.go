@@ -140,6 +140,12 @@ func TestAnAggregateGivesBackOnlyTheRowsThatItHasCounted(t *testing.T) {
 	c.check(c.try(`{"before":{"id":3,"n":5},"after":{"id":3,"n":7},"op":"u"}`))
 	want(c, "[2,17]")
 
+	// A sink that gets the rows as well changes nothing in that.
+	c = newTrial(t, strings.Replace(script, "SUM(n) FROM t", "SUM(n) FROM t UNION ALL SELECT id, n FROM t", 1), plan.Target{Any: true})
+	c.start(1)
+	c.check(c.try(first, second, gone, gone))
+	want(c, "[1,10] [1,10]")
+
 	// The sum outlives a key that it has counted.
 	c = newTrial(t, script, plan.Target{Any: true})
 	c.ttl = time.Minute

@@ -82,7 +82,7 @@ func newDriver(g *Graph, n *plan.Node, next stage) *driver {
 	switch op := n.Op.(type) {
 	case *plan.Normalize:
 		if n := newNormalize(d); op.Envelopes {
-			d.op = &keyedEnvelopes{normalize: n, standsIn: g.TTL > 0 || g.Plan.ReachesSink(d.n)}
+			d.op = &keyedEnvelopes{normalize: n, standsIn: g.TTL > 0 || !g.Plan.ComputesOver(d.n)}
 		} else {
 			d.op = n
 		}

@@ -269,7 +269,7 @@ type RoleDescription struct {
 	ConfigSchema []byte `protobuf:"bytes,1,opt,name=config_schema,json=configSchema,proto3" json:"config_schema,omitempty"`
 	// The optional calls that it serves: "check", "discover", "splits", "ack",
 	// "evolve", "abort", "scan", "reload", "retain", "replay", "browse", "survey",
-	// "maintain". Unknown words are ignored.
+	// "maintain", "define". Unknown words are ignored.
 	Capabilities []string `protobuf:"bytes,2,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// An Arrow schema with a field of each type that the role carries exactly, beside
 	// int64 and utf8, which all must. The conformance suite holds it to them.
