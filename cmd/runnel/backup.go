@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnelhq/runnel/core/secret"
 	"github.com/runnelhq/runnel/sdk/client"
 )
 
@@ -144,8 +145,24 @@ func (b backupCommands) restore() *cobra.Command {
 			return usageError{errors.New("give an id from `runnel backup list`, or --from")}
 		}
 		run, err := c.Restore(ctx, request)
+		if file := b.otherKeyFile(request.MasterKey); err == nil && file != "" {
+			run.Notes = append(run.Notes, "this hub has another master key than the backup, and its own backups will need that: save a copy of "+file)
+		}
 		return b.printRun(run, err, "Restored the backup %s. Its flows are stopped, and everybody must sign in again.", run.BackupID)
 	})
+}
+
+// otherKeyFile names the data directory's key file, if that is in use and is not the key that was given.
+// An empty directory makes its own, of which the user has no copy.
+func (h *hub) otherKeyFile(given string) string {
+	if given == "" || h.server != "" || os.Getenv("RUNNEL_MASTER_KEY") != "" {
+		return ""
+	}
+	file := filepath.Join(h.dataDir, secret.KeyFile)
+	if own, err := os.ReadFile(file); err != nil || strings.TrimSpace(string(own)) == strings.TrimSpace(given) {
+		return ""
+	}
+	return file
 }
 
 // s3FromEnv fills in what no flag has given from Amazon's usual variables.

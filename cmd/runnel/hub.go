@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
@@ -27,6 +28,8 @@ type hub struct {
 	plugins  []string
 	// server, if set, is used in place of a data directory.
 	server, caCert string
+	// remembered says that only the last login names the server.
+	remembered bool
 	// credentials, if set, is the Authorization header that a command's own flags give.
 	credentials string
 }
@@ -103,17 +106,25 @@ func (h *hub) remote(authorization func(context.Context) (string, error)) (*clie
 	return c, nil
 }
 
+// explainServer says why a command went to a server that is not there, if the user did not name it.
+func (h *hub) explainServer(err error) error {
+	if h.remembered && errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w; that is the server of the last `runnel login`: start it, or pass --data-dir to work without one", err)
+	}
+	return err
+}
+
 // connect calls use with a client of the server, or else of the data directory's owner or, if
 // there is none or a spec of the command's own is given, of a hub started for the one command.
 func (h *hub) connect(ctx context.Context, spec *flow.Spec, use func(*client.Client) error) error {
 	if h.server != "" && spec != nil {
-		return usageError{errors.New("--flow is for a data directory; a server uses the spec that it has saved")}
+		return usageError{errors.New("--flow is for a data directory; a server uses the spec that it has saved, so `runnel flows apply` the file first")}
 	} else if h.server != "" {
 		c, err := h.remote(h.authorization)
 		if err != nil {
 			return err
 		}
-		return use(c)
+		return h.explainServer(use(c))
 	}
 	log, err := h.logger(os.Stderr)
 	if err != nil {

@@ -108,6 +108,7 @@ func (h *hub) chooseServer(flags *pflag.FlagSet) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "runnel: passing over the saved logins:", err)
 	}
+	h.remembered = h.server == "" && saved.Last != ""
 	if h.server = strings.TrimRight(cmp.Or(h.server, saved.Last), "/"); h.server != "" && !strings.Contains(h.server, "://") {
 		h.server = "http://" + h.server
 	}
