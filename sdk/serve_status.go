@@ -1,10 +1,8 @@
 package sdk
 
 import (
-	"context"
 	"errors"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -30,13 +28,4 @@ func toStatus(err error) error {
 		return status.Error(codes.FailedPrecondition, wire.Text(err.Error()))
 	}
 	return status.Error(codes.Unknown, wire.Text(err.Error()))
-}
-
-func unaryStatus(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	resp, err := handle(ctx, req)
-	return resp, toStatus(err)
-}
-
-func streamStatus(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return toStatus(handle(srv, stream))
 }
