@@ -136,6 +136,9 @@ func (n *Node) DeclaredSchema() *arrow.Schema {
 
 // Unknown is the problem of a node whose plugin is not among those installed.
 func (n *Node) Unknown(installed []string) error {
+	if n.Plugin == "lance" {
+		return n.Place.Errorf("the Lance sink is not built yet; write to Iceberg with `type: table`, or pass --plugin with a plugin of your own")
+	}
 	known := slices.Clone(installed)
 	for spelling, plugin := range pluginOfType {
 		if slices.Contains(installed, plugin) {

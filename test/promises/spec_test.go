@@ -55,6 +55,11 @@ func TestTheFlowSpecKeepsItsKeys(t *testing.T) {
 	} {
 		facts = append(facts, fmt.Sprint(key, " defaults to ", value))
 	}
+	for _, plugin := range []string{"elasticsearch", "iceberg", "mysql", "postgres", "rest", "sqlserver"} {
+		for _, spelling := range flow.SpellingsOf(plugin) {
+			facts = append(facts, "type "+spelling+" means "+plugin)
+		}
+	}
 	wantKept(t, "spec.txt", facts)
 }
 
