@@ -171,6 +171,11 @@ func (b *joining) temporal(asOf sql.Expr) {
 	case !subset(right.in.Unique, keyed):
 		panic(b.at.Errorf("the condition must equate all of the right side's key, which is %v", right.in.Columns.Pick(right.in.Unique...).Names()))
 	}
+	for n := right.in; n.Updates && !n.Keyed(); n = n.Inputs[0] {
+		if f, ok := n.Op.(*Filter); ok && !subset(reads(f.Condition), n.Unique) {
+			panic(b.at.Errorf("node %s filters the right side, and a version that is dropped cannot end the one before it: move the condition to the join's ON", n.Owner))
+		}
+	}
 	b.op.Kind, b.op.Times = TemporalJoin, [2]string{b.sides[0].eventTime(asOf, "FOR SYSTEM_TIME AS OF").ID, right.columns[i].ID}
 }
 

@@ -26,19 +26,24 @@ func (p *Plan) bySlot() []*Node {
 func (p *Plan) Layouts() (all []checkpoint.Layout) {
 	for _, n := range p.bySlot() {
 		l := checkpoint.Layout{Operator: n.describe(), Node: n.Owner, Rows: n.rows(), Types: map[string]checkpoint.Leaf{}}
-		for i, in := range n.Inputs {
-			keys, _ := n.Keys(i)
-			for at, c := range in.Columns.Pick(keys...) {
-				addLeaves(l.Types, fmt.Sprint("key ", i, ".", at), c.Type)
-			}
+		for i := range n.Inputs {
 			l.Columns = append(l.Columns, labels(n.Carried[i]))
-			for at, c := range n.Carried[i] {
-				addLeaves(l.Types, fmt.Sprint(i, ":", l.Columns[i][at]), c.Type)
-			}
+			n.addTypes(l.Types, i, l.Columns[i])
 		}
 		all = append(all, l)
 	}
 	return all
+}
+
+// addTypes notes those of an input's keys, and of its first carried columns, which have these labels.
+func (n *Node) addTypes(leaves map[string]checkpoint.Leaf, input int, labels []string) {
+	keys, _ := n.Keys(input)
+	for at, c := range n.Inputs[input].Columns.Pick(keys...) {
+		addLeaves(leaves, fmt.Sprint("key ", input, ".", at), c.Type)
+	}
+	for at, label := range labels {
+		addLeaves(leaves, fmt.Sprint(input, ":", label), n.Carried[input][at].Type)
+	}
 }
 
 // Adopt gives each node the slot of its saved state, and orders its columns as that has them, with new ones last.
@@ -79,6 +84,11 @@ func (p *Plan) Adopt(saved []checkpoint.Layout) error {
 				ordered = append(ordered, n.Carried[input][at])
 			}
 			n.Carried[input] = append(ordered, slices.DeleteFunc(n.Carried[input], func(c Column) bool { return ordered.Index(c.ID) >= 0 })...)
+		}
+	}
+	for _, n := range nodes {
+		if err := (edit{saved, now}).check(n); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -120,6 +120,8 @@ type Node struct {
 	own bool
 	// open lists the sources of unknown schema all of whose columns reach it.
 	open []string
+	// unsteady lists a scan's columns in which an old row has another value than it came with.
+	unsteady []string
 }
 
 // Plan is all that a flow does between its sources and its sinks.
@@ -186,12 +188,9 @@ func (p *Plan) MeetInState(from ...*Node) bool {
 	})
 }
 
-// ComputesOver reports whether a later node keeps a result that it has made of several of a node's rows.
-func (p *Plan) ComputesOver(from *Node) bool {
-	return slices.ContainsFunc(p.Keyed(), func(n *Node) bool {
-		_, onlyOrders := n.Op.(*Materialize)
-		return n != from && !onlyOrders && slices.Contains(Upstream(n), from)
-	})
+// FeedsState reports whether a later keyed node gets a node's rows.
+func (p *Plan) FeedsState(from *Node) bool {
+	return slices.ContainsFunc(p.Keyed(), func(n *Node) bool { return slices.Contains(Upstream(n.Inputs...), from) })
 }
 
 // GivesVersions reports whether a node's rows lead to the versioned side of a temporal join.

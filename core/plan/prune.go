@@ -32,6 +32,12 @@ func (p *planner) finish(sinks []*Node) []*Node {
 	for _, n := range slices.Backward(all) {
 		p.step.ID = n.Owner
 		need := needed[n]
+		for _, id := range n.unsteady {
+			if need[id] && (&Plan{Nodes: all}).FeedsState(n) {
+				panic(n.at.Errorf("an update or a delete has its own %q, not that of the row that it takes back, so that row would stay: "+
+					"declare the table's PRIMARY KEY, or leave that METADATA column out", n.nameOf(id)))
+			}
+		}
 		for _, id := range n.keeps() {
 			need[id] = true
 		}

@@ -74,6 +74,9 @@ func (p *planner) table(t *sql.CreateTable) *Node {
 			c := p.column(d.Name, d.Type)
 			c.Digits, c.NotNull = d.Digits, d.NotNull && !n.Updates
 			n.Columns = append(n.Columns, c)
+			if source.Debezium && len(t.Key) == 0 && !slices.Contains([]string{"", "topic", "partition"}, d.Metadata) {
+				n.unsteady = append(n.unsteady, c.ID)
+			}
 		}
 	}
 	scan, stored := p.add(n), scopeOf("", n)

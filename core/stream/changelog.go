@@ -20,12 +20,16 @@ type normalize struct {
 	state     []byte
 	// stamps has the places of the metadata columns, if a temporal join may take its times from them.
 	stamps []int
+	// standsIn says that a change's own old row is taken back if its key has none: a target may have it from before the
+	// source's first change, or the key has expired. Later state must not get a row that it never counted.
+	standsIn bool
 }
 
 func newNormalize(d *driver) *normalize {
 	carried := d.n.Carried[0]
 	d.layOut(carried.IDs())
 	o := &normalize{driver: d, now: make([][]byte, len(carried)), kept: make([][]byte, len(carried))}
+	o.standsIn = !d.g.Plan.FeedsState(d.n)
 	if scan, ok := d.n.Inputs[0].Op.(*plan.Scan); ok && d.g.Plan.GivesVersions(d.n) {
 		for i, c := range carried {
 			if slices.Contains(scan.Metadata, c.Name) {
@@ -56,6 +60,10 @@ func (o *normalize) remove() {
 func (o *normalize) removeBy(r *record) {
 	_, old := o.stored()
 	if old == nil {
+		if o.standsIn {
+			o.state = o.filled(o.state[:0], r.value, []byte{})
+			o.emit(sdk.Delete, o.state)
+		}
 		return
 	} else if o.stamps != nil {
 		row.Split(o.now, r.value)

@@ -178,12 +178,15 @@ func (s *Source) faultOf(c change, columns []arrow.Array) error {
 // keyedEnvelopes keeps each key's row, since an envelope may lack the old one, have only its key, or lack large values.
 type keyedEnvelopes struct {
 	*normalize
-	// standsIn says that an envelope's old row is taken back if its key has none: a target may have it from before
-	// the topic's first record, and an operator from before the key expired. Where keys do not expire, an aggregate
-	// or a join must not get it: that row was never counted, or Debezium has sent its delete twice.
-	standsIn bool
-	// given is the old row of the update whose new one comes next.
+	// given is the old row of the update whose new one comes next. It may be empty, and is never nil.
 	given []byte
+}
+
+func newKeyedEnvelopes(d *driver) *keyedEnvelopes {
+	o := &keyedEnvelopes{normalize: newNormalize(d), given: []byte{}}
+	// An operator may have counted a key that has expired since, and an envelope has the row that it counted.
+	o.standsIn = o.standsIn || d.g.TTL > 0
+	return o
 }
 
 func (o *keyedEnvelopes) process(r *record, input int) {
@@ -193,9 +196,6 @@ func (o *keyedEnvelopes) process(r *record, input int) {
 		o.given = append(o.given[:0], r.value...)
 		return
 	case sdk.Delete:
-		if old == nil && o.standsIn {
-			o.emit(sdk.Delete, r.value)
-		}
 		o.removeBy(r)
 		return
 	}

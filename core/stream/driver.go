@@ -81,10 +81,10 @@ func newDriver(g *Graph, n *plan.Node, next stage) *driver {
 	}
 	switch op := n.Op.(type) {
 	case *plan.Normalize:
-		if n := newNormalize(d); op.Envelopes {
-			d.op = &keyedEnvelopes{normalize: n, standsIn: g.TTL > 0 || !g.Plan.ComputesOver(d.n)}
+		if op.Envelopes {
+			d.op = newKeyedEnvelopes(d)
 		} else {
-			d.op = n
+			d.op = newNormalize(d)
 		}
 	case *plan.Materialize:
 		d.op = newMaterialize(d)

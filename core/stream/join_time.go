@@ -72,14 +72,37 @@ func (j *temporalJoin) process(r *record, side int) {
 	if j.alone(r, side) || side == 1 && r.kind == sdk.UpdateBefore {
 		return
 	}
-	j.item, j.state = row.AppendInt(j.item[:0], r.time), append(append(j.state[:0], byte(r.kind)), r.value...)
+	time := r.time
+	if side == 1 {
+		time = j.since(r)
+	}
+	j.item, j.state = row.AppendInt(j.item[:0], time), append(append(j.state[:0], byte(r.kind)), r.value...)
 	if side == 0 {
-		if j.item = row.AppendInt(j.item, j.Next()); r.time < j.watermark {
+		if j.item = row.AppendInt(j.item, j.Next()); time < j.watermark && !retracts(r.kind) {
 			j.state[0] |= lateFlag
 		}
 	}
 	j.rowsOf(side).Put(j.item, j.state)
-	j.timers.set(floorMs(r.time))
+	j.timers.set(floorMs(time))
+}
+
+// since returns the time from which a version, or a delete, holds.
+func (j *temporalJoin) since(r *record) int64 {
+	time := r.time
+	// A delete may have only its old row's time. Up to its table's watermark, that row was there.
+	if retracts(r.kind) {
+		time = max(time, r.mark+millisecond)
+	}
+	// A left row must be taken back with the version that it was given.
+	if j.n.Updates {
+		time = max(time, j.reached+millisecond)
+	}
+	// A delete and a version keep their order.
+	if item, last := j.rowsOf(1).Floor(afterAll); item != nil && (retracts(r.kind) || retracts(sdk.RowKind(last[0]))) {
+		at, _ := row.Int(item)
+		time = max(time, at)
+	}
+	return time
 }
 
 func (j *temporalJoin) fire(now int64) {
@@ -99,6 +122,9 @@ func (j *temporalJoin) fire(now int64) {
 			j.late(&record{kind: kind, time: time, key: j.Name(), value: value}, 0)
 		}
 		rows.Delete(item)
+	}
+	if j.n.Updates {
+		return // a left row of any time may yet be taken back
 	}
 	// Of the versions so far only the last can still be asked for, and not even that if it is a delete.
 	j.item = row.AppendInt(j.item[:0], now)

@@ -38,7 +38,7 @@ func (o *output) layOut(parts ...[]string) {
 // emit adds a result. A part that is nil is all NULL.
 func (o *output) emit(kind sdk.RowKind, parts ...[]byte) {
 	// The halves of an update stay together.
-	if kind != sdk.UpdateAfter && len(o.kinds) >= batchRows || len(o.kinds) >= 2*batchRows || o.bytes >= batchBytes {
+	if n := len(o.kinds); (n >= batchRows || o.bytes >= batchBytes) && (kind != sdk.UpdateAfter || o.kinds[n-1] != sdk.UpdateBefore) {
 		o.flush(false)
 	}
 	for i, part := range parts {

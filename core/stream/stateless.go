@@ -60,7 +60,7 @@ func (g *Graph) stateless(n *plan.Node, input, firstLane int, next stage) stage 
 func (s step) with(b batch, rows []int32, made map[string]arrow.Array) batch {
 	out := b
 	if out.columns = make([]arrow.Array, len(s.n.Columns)); rows != nil {
-		out.rows, out.kinds, out.marks, out.verbatim = len(rows), vector.Pick(b.kinds, rows), vector.Pick(b.marks, rows), b.verbatim.pick(rows)
+		out.rows, out.kinds, out.marks, out.verbatim = len(rows), b.kindsOf(rows), vector.Pick(b.marks, rows), b.verbatim.pick(rows)
 	}
 	for i, c := range s.n.Columns {
 		if out.columns[i] = made[c.ID]; out.columns[i] != nil {
@@ -156,12 +156,23 @@ func (b batch) take(rows []int32) batch {
 	if rows == nil {
 		return b
 	}
-	b.rows, b.kinds, b.marks, b.columns = len(rows), vector.Pick(b.kinds, rows), vector.Pick(b.marks, rows), slices.Clone(b.columns)
+	b.rows, b.kinds, b.marks, b.columns = len(rows), b.kindsOf(rows), vector.Pick(b.marks, rows), slices.Clone(b.columns)
 	b.verbatim = b.verbatim.pick(rows)
 	for i, column := range b.columns {
 		b.columns[i] = vector.Take(column, rows)
 	}
 	return b
+}
+
+// kindsOf makes a delete of an old row that loses its new one, or it would pass for half of the next update.
+func (b batch) kindsOf(rows []int32) []sdk.RowKind {
+	kinds := vector.Pick(b.kinds, rows)
+	for i, kind := range kinds {
+		if kind == sdk.UpdateBefore && (i+1 == len(rows) || rows[i+1] != rows[i]+1) {
+			kinds[i] = sdk.Delete
+		}
+	}
+	return kinds
 }
 
 func (s step) sink(op *plan.Sink) stage {
