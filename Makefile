@@ -27,7 +27,7 @@ UI := server/ui
 UI_TOOLS := $(UI)/node_modules/.bin
 UI_PAGE := $(UI)/dist/app/index.html
 
-.PHONY: ui ui-types build install dist lock demo demo-stop tools test lint generate manual promise flink-answers bench soak clean
+.PHONY: ui ui-types build install dist lock demo demo-stop tools test lint generate manual promise flink-answers bench soak race clean
 
 $(UI)/node_modules/.package-lock.json: $(UI)/package-lock.json
 	cd $(UI) && npm ci --prefer-offline
@@ -112,6 +112,9 @@ bench: build tools
 soak: tools ui
 	RUNNEL_SOAK=1 go test -json -count 1 -timeout 3h $(PACKAGES) | go run ./test/report
 	test/fuzz.sh $(FUZZTIME) $(PACKAGES)
+
+race: tools ui
+	test/race.sh $(PACKAGES)
 
 clean: demo-stop
 	rm -rf bin dist .demo $(UI)/dist/app
