@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"path"
 	"runtime/debug"
+	"strings"
 	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -48,7 +49,11 @@ func (a api) routes() *gin.Engine {
 	requests := newRequestMetrics()
 	router.Use(requests.observe, a.guard, dropProviderExtras)
 	router.NoRoute(func(c *gin.Context) {
-		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; /openapi.json lists them", Code: client.CodeNotFound})
+		advice := "/openapi.json lists them"
+		if strings.Contains(c.Request.URL.Path, "/driver") {
+			advice = "driver upload is not built, since each connector has its own driver: add one with `runnel plugins install`"
+		}
+		c.JSON(http.StatusNotFound, client.Error{Message: "no such route: " + c.Request.URL.Path + "; " + advice, Code: client.CodeNotFound})
 	})
 	router.NoMethod(func(c *gin.Context) {
 		c.JSON(http.StatusMethodNotAllowed, client.Error{Message: "this route takes " + c.Writer.Header().Get("Allow"), Code: client.CodeInvalid})

@@ -142,6 +142,7 @@ func TestMetrics(t *testing.T) {
 	h := p.serve()
 	job := h.admin.launchFlow("orders", p.spec)
 	h.nobody().want(404, "GET /no/such/route", nil)
+	h.nobody().want(404, "POST /admin/drivers", nil, "driver upload")
 	scraped := h.nobody().awaitWords("/metrics", `runnel_flow_rows_total{flow="orders"} 2`)
 	wantWords(t, scraped, `runnel_flow_status{flow="orders",status="RUNNING"} 1`, `runnel_flow_phase{flow="orders",phase="reading"} 1`,
 		`runnel_flow_rejected_rows_total{flow="orders",reason="json_parse"} 1`, `runnel_flow_kept_rejects{flow="orders"} 1`,
