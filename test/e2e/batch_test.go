@@ -268,7 +268,7 @@ func TestASortAndAJoinSpill(t *testing.T) {
 	var peakKB int
 	_, after, _ := strings.Cut(string(status), "VmHWM:")
 	// Held whole, the join's rows take 300 MB. The rest is the server's own, and the tests' lazy collector.
-	if _, err := fmt.Sscan(after, &peakKB); err != nil || peakKB > 250_000 {
+	if _, err := fmt.Sscan(after, &peakKB); err != nil || peakKB > 250_000 && !testbed.Racing() {
 		t.Errorf("the server's peak is %d kB (%v)", peakKB, err)
 	}
 	t.Logf("the server's peak is %d kB", peakKB)

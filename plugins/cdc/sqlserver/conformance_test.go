@@ -49,6 +49,8 @@ func TestConformance(t *testing.T) {
 	var widened sync.Map
 	report := conformance.Test(t, conformance.Suite{
 		Binary: d.binary(),
+		// The stand-in is slow to take a backlog under the race detector.
+		Patience: 5 * time.Minute,
 		Source: &conformance.Source{
 			Setup: func(_ context.Context, set conformance.Dataset) (conformance.Settings, error) {
 				var columns []string
