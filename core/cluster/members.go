@@ -60,7 +60,7 @@ func (n *Node) admit(ctx context.Context, a application) (none struct{}, err err
 		} else if _, err := n.ask(ctx, old.ID); err == nil {
 			return none, errorf(state.ErrConflict, "the running node at %s is called %s already: pass another --node-id", old.Address, old.Name)
 		} else if err := n.expel(ctx, e, old); err != nil {
-			return none, err
+			return none, awaitMasters(err)
 		}
 	}
 	id, address := raft.ServerID(a.Node.ID), raft.ServerAddress(a.Node.ID)
@@ -71,11 +71,23 @@ func (n *Node) admit(ctx context.Context, a application) (none struct{}, err err
 	case a.CaughtUp && a.Node.Master && !voter:
 		err = await(ctx, n.raft().AddVoter(id, address, 0, requestWait))
 	case a.CaughtUp && !a.Node.Master && voter:
-		if err = n.CanSpare(ctx, a.Node); err == nil {
-			err = await(ctx, n.raft().DemoteVoter(id, 0, requestWait))
+		if err := n.CanSpare(ctx, a.Node); err != nil {
+			return none, awaitMasters(err)
 		}
+		err = await(ctx, n.raft().DemoteVoter(id, 0, requestWait))
 	}
 	return none, raftError(err)
+}
+
+// errTooFewUp refuses what would lose the quorum.
+var errTooFewUp = errorf(state.ErrConflict, "too few masters are up")
+
+// awaitMasters lets a node that starts try again, and not exit, since a master may only have been slow to answer.
+func awaitMasters(err error) error {
+	if errors.Is(err, errTooFewUp) {
+		return errorf(ErrUnavailable, "%v", err)
+	}
+	return err
 }
 
 // CanSpare refuses if the masters that answer would be no quorum without node.
@@ -90,7 +102,7 @@ func (n *Node) CanSpare(ctx context.Context, node state.Node) error {
 	}
 	reports := n.askAll(ctx, n.roster())
 	if spare(votes, func(id string) bool { return reports[id] != nil && !reports[id].Full }) < 0 {
-		return errorf(state.ErrConflict, "without node %s, the masters that are up would be no quorum: first start or remove those that are down", node.Name)
+		return errorf(errTooFewUp, "without node %s, the masters that are up would be no quorum: first start or remove those that are down", node.Name)
 	}
 	return nil
 }

@@ -89,6 +89,23 @@ func TestANodeWithAnEmptyDiskReplacesItself(t *testing.T) {
 	}
 }
 
+func TestANodeThatCannotBeSparedYetWaitsForTheOtherMasters(t *testing.T) {
+	members := three(t)
+	_, rest := split(members...)
+	demoted, away := rest[0], rest[1]
+	demoted.stop()
+	demoted.config.Master, demoted.config.Expect = false, 0
+	away.stop()
+	demoted.listen()
+	testbed.Eventually(t, "the reason to wait", func() bool {
+		err := demoted.tryToEnter(t.Context(), time.Time{})
+		wantError(t, err, ErrUnavailable)
+		return strings.Contains(err.Error(), "would be no quorum")
+	})
+	start(away, demoted)
+	demoted.sees(demoted.config.Name, "only a worker", func(n state.Node) bool { return !n.Master })
+}
+
 func TestEmptyNodesFoundNoClusterBesideOneWithoutQuorum(t *testing.T) {
 	members := three(t)
 	members[0].wipe()
