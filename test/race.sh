@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests, and the programs that they start, under the race detector.
+# Runs the tests, and the programs of RUNNEL_E2E_BIN, under the race detector.
 # Usage: race.sh PACKAGE...
 set -euo pipefail
 
