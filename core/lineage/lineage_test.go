@@ -249,7 +249,8 @@ func TestNothingWaitsForAStalledStateOrEndpoint(t *testing.T) {
 		}
 		close(s.stall)
 	})
-	if records, events := r.Lost(); records == 0 || records+events != reports || time.Since(start) > 9*time.Second {
+	// To wait for the endpoint at each event would take hours.
+	if records, events := r.Lost(); records == 0 || records+events != reports || time.Since(start) > testbed.Patience {
 		t.Errorf("lost %d records and %d events in %v", records, events, time.Since(start))
 	}
 }
