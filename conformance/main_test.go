@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnelhq/runnel/sdk"
+	"github.com/runnelhq/runnel/test/testbed"
 )
 
 // toys are plugins, sound and broken, by name. Under a link of its name, the test's binary is that toy.
@@ -41,6 +42,9 @@ func wantFailure(t *testing.T, s Suite, name, pattern string) {
 	s.Run = "^" + regexp.QuoteMeta(name) + "$"
 	if s.Patience == 0 {
 		s.Patience = 10 * time.Second
+	}
+	if testbed.Racing() {
+		s.Patience *= 6
 	}
 	report, err := Run(t.Context(), s, nil)
 	if err != nil || !slices.Equal(report.With(Failed), []string{name}) {
